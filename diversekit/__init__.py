@@ -1,0 +1,1 @@
+"""Responses that really differ, and the right one among them, for the fewest tokens."""

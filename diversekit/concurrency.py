@@ -1,0 +1,59 @@
+"""Small asyncio tools that leave no task behind."""
+
+import asyncio
+import inspect
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from contextlib import aclosing
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+async def call_user(function: Callable[..., Any], *args: Any) -> Any:
+    """Call a user's function: await it if it is async, and keep it off the loop if it is not."""
+    if inspect.iscoroutinefunction(function):
+        return await function(*args)
+    result = await asyncio.to_thread(function, *args)
+    return await result if inspect.isawaitable(result) else result
+
+
+async def cancel_all(tasks: Iterable["asyncio.Future[Any]"]) -> None:
+    """Cancel tasks and wait until they have closed their requests."""
+    tasks = list(tasks)
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def gather(awaitables: Iterable[Awaitable[T]]) -> list[T]:
+    """Like `asyncio.gather`, but the first error cancels the rest."""
+    tasks = [asyncio.ensure_future(awaitable) for awaitable in awaitables]
+    try:
+        return await asyncio.gather(*tasks)
+    except BaseException:
+        await cancel_all(tasks)
+        raise
+
+
+async def merge(sources: Iterable[AsyncGenerator[T, None]]) -> AsyncGenerator[T, None]:
+    """Run generators at once and yield their items on arrival. Closing this closes them all."""
+    arrivals: asyncio.Queue[tuple[T] | asyncio.Task[None]] = asyncio.Queue()
+
+    async def drain(source: AsyncGenerator[T, None]) -> None:
+        async with aclosing(source):
+            async for item in source:
+                arrivals.put_nowait((item,))
+
+    running = {asyncio.create_task(drain(source)) for source in sources}
+    for task in running:
+        task.add_done_callback(arrivals.put_nowait)
+    try:
+        while running:
+            arrival = await arrivals.get()
+            if isinstance(arrival, tuple):
+                yield arrival[0]
+            else:
+                running.remove(arrival)
+                arrival.result()
+    finally:
+        await cancel_all(running)

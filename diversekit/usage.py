@@ -1,0 +1,84 @@
+"""What calls cost, and a meter that adds it up over a block of code."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from .record import Record
+
+
+class Usage(Record):
+    """Requests, tokens and dollars. Add two with `+`."""
+
+    calls: int = 0
+    """Requests sent, including retries and those that failed or were cancelled."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    """Generated tokens, thinking included."""
+    cost: float | None = 0.0
+    """US dollars, or `None` if the price of any call is unknown."""
+    unmetered_calls: int = 0
+    """The part of `calls` whose usage never came back, so the tokens and cost leave it out."""
+    cache_hits: int = 0
+    """Replies that came from the cache, at no cost."""
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            calls=self.calls + other.calls,
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            cost=None if self.cost is None or other.cost is None else self.cost + other.cost,
+            unmetered_calls=self.unmetered_calls + other.unmetered_calls,
+            cache_hits=self.cache_hits + other.cache_hits,
+        )
+
+    def __str__(self) -> str:
+        parts = [
+            f"{self.calls:,} call{'' if self.calls == 1 else 's'}",
+            f"{self.input_tokens:,} tokens in",
+            f"{self.output_tokens:,} out",
+        ]
+        if self.cost:
+            parts.append(f"${self.cost:.4f}" if self.cost >= 0.001 else f"${self.cost:.6f}")
+        if self.unmetered_calls:
+            parts.append(f"{self.unmetered_calls:,} without usage")
+        if self.cache_hits:
+            parts.append(f"{self.cache_hits:,} from the cache")
+        return ", ".join(parts)
+
+
+class Meter:
+    """A running total. `track_usage` makes one."""
+
+    def __init__(self) -> None:
+        self.usage = Usage()
+        """What was spent so far."""
+        self.replayed = Usage()
+        """What the replies served from a cache cost when they were first bought."""
+
+
+_meters: ContextVar[tuple[Meter, ...]] = ContextVar("diversekit_meters", default=())
+
+
+@contextmanager
+def track_usage(meter: Meter | None = None) -> Iterator[Meter]:
+    """Meter every call made in this block, or in a task that it starts. Blocks may nest."""
+    meter = meter or Meter()
+    active = _meters.get()
+    token = _meters.set(active if meter in active else (*active, meter))
+    try:
+        yield meter
+    finally:
+        _meters.reset(token)
+
+
+def record_usage(usage: Usage, *, replayed: Usage | None = None) -> None:
+    """Add to every meter that is active here."""
+    for meter in _meters.get():
+        meter.usage += usage
+        if replayed is not None:
+            meter.replayed += replayed
