@@ -1,0 +1,7 @@
+"""Questions to run on: the benchmarks by name, and the user's own files."""
+
+from .benchmarks import BENCHMARKS
+from .examples import Examples
+from .load import load_examples
+
+__all__ = ["BENCHMARKS", "Examples", "load_examples"]

@@ -1,0 +1,82 @@
+"""A user's own file of questions, checked row by row."""
+
+import re
+from pathlib import Path
+
+from ...errors import StorageError
+from ...example import Example
+from ...storage import MAX_FILE_BYTES, file_errors
+from .columns import Columns
+from .examples import Examples, Kind, kind_of
+from .rows import Row, json_rows, line_rows, table_rows
+
+_TABLES = (".csv", ".tsv", ".tab")
+_JSON = (".json", ".jsonl", ".ndjson")
+_LINES = (".txt", ".md", "")
+
+_COMMA_NUMBER = re.compile(r"-?(\d{1,3}([.\s]\d{3})+|\d+)(,\d+)?")
+_AMBIGUOUS_NUMBER = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+
+
+def read_file(path: Path, columns: Columns, encoding: str, kind: Kind | None) -> Examples:
+    suffix, name, separator = path.suffix.lower(), str(path), None
+    if suffix not in _TABLES + _JSON + _LINES:
+        raise StorageError(f"Cannot read {name}: save it as .csv, .tsv, .json, .jsonl or .txt.")
+    with file_errors(path, "read"):
+        text = _decode(path, encoding)
+        if suffix in _TABLES:
+            rows, separator = table_rows(text, name, columns.is_question)
+        else:
+            rows = json_rows(text, name) if suffix in _JSON else list(line_rows(text, name))
+        found = [columns.example(row) for row in rows]
+    if not found:
+        raise StorageError(f"{name} holds no questions.")
+    if separator == ";" and kind in (None, "number"):
+        found = _with_decimal_points(found, rows)
+    examples = Examples(found, name=path.stem, kind=kind)
+    _check_golds(examples, rows, guessed=kind is None)
+    return examples
+
+
+def _decode(path: Path, encoding: str) -> str:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise StorageError(f"{path} is over the limit of 1 GiB for one file. Split it.")
+    try:
+        return path.read_text(encoding=encoding).removeprefix("\ufeff")
+    except (UnicodeError, LookupError) as error:
+        raise StorageError(
+            f"Cannot read {path} as {encoding}: {error}. Save it as UTF-8, or pass its encoding, "
+            "such as cp1252 or utf-16, as encoding= (--encoding)."
+        ) from error
+
+
+def _with_decimal_points(examples: list[Example], rows: list[Row]) -> list[Example]:
+    """Spreadsheets separate cells with semicolons where numbers are written 1.234,5."""
+    golds = [str(example.gold) for example in examples]
+    if not all(map(_COMMA_NUMBER.fullmatch, golds)):
+        return examples
+    marked = [(row, gold) for row, gold in zip(rows, golds, strict=True) if re.search("[.,]", gold)]
+    if marked and all(_AMBIGUOUS_NUMBER.fullmatch(gold) for _, gold in marked):
+        row, gold = marked[0]
+        raise StorageError(
+            f"{row.place}: the mark in {gold} could set off thousands or decimals. Write "
+            "thousands without a mark, or add a zero to the decimals."
+        )
+    return [
+        example.model_copy(update={"gold": re.sub(r"[.\s]", "", gold).replace(",", ".")})
+        for example, gold in zip(examples, golds, strict=True)
+    ]
+
+
+def _check_golds(examples: Examples, rows: list[Row], *, guessed: bool) -> None:
+    if all(example.gold is None for example in examples):
+        return
+    for row, example in zip(rows, examples, strict=True):
+        if example.gold is None:
+            raise StorageError(f"{row.place}: no gold answer, though other rows have one.")
+        if guessed and examples.kind not in ("text", kind_of(example.gold)):
+            raise StorageError(
+                f"{row.place}: the gold {example.gold!r:.80} is not of the kind "
+                f"{examples.kind!r}, as the others are. Correct it, or say how answers are read "
+                "with kind= (--expect)."
+            )

@@ -1,0 +1,121 @@
+"""Text to rows of named fields, each with the line on which it starts."""
+
+import csv
+import io
+import itertools
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from ...errors import StorageError
+
+_SEPARATORS = ",;\t|"
+_MAX_ROWS_ABOVE_HEADER = 20
+_LIST_KEYS = ("examples", "questions", "prompts", "data", "items", "rows")
+_GAP = re.compile(r"[\s,]*")
+
+
+class Row(NamedTuple):
+    place: str
+    """The file and line, for error messages."""
+    fields: Any
+
+
+def line_rows(text: str, name: str) -> Iterator[Row]:
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip():
+            yield Row(f"{name}, line {number}", line)
+
+
+def json_rows(text: str, name: str) -> list[Row]:
+    """Rows from JSON Lines, an array, or an object that holds an array."""
+    start = len(text) - len(text.lstrip())
+    if text.startswith("[", start):
+        return list(_json_values(text, name, start + 1, in_array=True))
+    rows = list(_json_values(text, name, start, in_array=False))
+    if len(rows) == 1 and isinstance(wrapper := rows[0].fields, dict):
+        for key, items in wrapper.items():
+            if key.casefold() in _LIST_KEYS and isinstance(items, list):
+                return [Row(f"{name}, item {i} of {key!r}", x) for i, x in enumerate(items, 1)]
+    return rows
+
+
+def _json_values(text: str, name: str, at: int, *, in_array: bool) -> Iterator[Row]:
+    """Decode one value at a time, since `json.loads` does not say where each one was."""
+    decoder = json.JSONDecoder()
+    end = len(text.rstrip()) - in_array
+    if in_array and text[end] != "]":
+        raise StorageError(f"{name} opens a JSON array but does not end with its closing bracket.")
+    line, counted = 1, 0
+    while (gap := _GAP.match(text, at)) and (at := gap.end()) < end:
+        line, counted = line + text.count("\n", counted, at), at
+        try:
+            value, at = decoder.raw_decode(text, at)
+        except json.JSONDecodeError as error:
+            raise StorageError(
+                f"{name}, line {line}: this is not valid JSON ({error.msg} at line {error.lineno}, "
+                f"column {error.colno})."
+            ) from error
+        yield Row(f"{name}, line {line}", value)
+
+
+def table_rows(text: str, name: str, is_question: Callable[[str], bool]) -> tuple[list[Row], str]:
+    """The rows under the header, which is the first to name a question column, and the separator."""
+    separator, header_line, header = _find_header(text, name, is_question)
+    width = max(column for column, title in enumerate(header, 1) if title.strip())
+    rows = []
+    for line, cells in _records(text, name, separator, strict=True):
+        filled = [column for column, cell in enumerate(cells, 1) if cell.strip()]
+        if line <= header_line or not filled or cells == header:
+            continue
+        if filled[-1] > width:
+            raise StorageError(
+                f"{name}, line {line}: {filled[-1]} cells under {width} column names. Put double "
+                f"quotes around a cell that holds {separator!r}."
+            )
+        rows.append(Row(f"{name}, line {line}", dict(zip(header, cells, strict=False))))
+    return rows, separator
+
+
+def _find_header(
+    text: str, name: str, is_question: Callable[[str], bool]
+) -> tuple[str, int, list[str]]:
+    found = [
+        (separator, line, cells)
+        for separator in _SEPARATORS
+        for line, cells in itertools.islice(_records(text, name, separator), _MAX_ROWS_ABOVE_HEADER)
+        if any(map(is_question, cells))
+    ]
+    if not found:
+        first_line = text.lstrip().partition("\n")[0]
+        raise StorageError(
+            f"{name} has no question column: it starts with {first_line!r:.120}. Name a column "
+            "'question', pass its name as question= (--question-column), or save the prompts "
+            "one a line in a .txt file."
+        )
+    # A title can be the word "Questions" too, so a row of several names wins over one alone.
+    separator, line, header = min(found, key=lambda f: (sum(map(bool, f[2])) < 2, f[1], -len(f[2])))
+    titles = [title.strip() for title in header if title.strip()]
+    if repeated := next((title for title in titles if titles.count(title) > 1), None):
+        raise StorageError(f"{name}, line {line}: two columns are named {repeated!r}.")
+    # Under a single name, commas belong to the prompts.
+    return separator if len(header) > 1 else "\t", line, header
+
+
+def _records(
+    text: str, name: str, separator: str, *, strict: bool = False
+) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(
+        io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict
+    )
+    line = 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise StorageError(
+            f'{name}, line {line}: {error}. A cell that opens with " must close with one, and a " '
+            'inside it is written "".'
+        ) from error
