@@ -1,0 +1,95 @@
+"""A mathematical expression as the answer."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from importlib.util import find_spec
+from typing import Any
+
+from ..errors import ConfigError
+from ..extras import require
+from .format import AnswerFormat
+from .math_process import equivalent
+from .number import NumberAnswer
+from .statements import DECLINES, last_sentences, sentences, statements, visible
+
+_FORMULA = re.compile(r"(?<!\\)\$\$?((?:\\.|[^$\\])++)\$|\\\((.+?)\\\)|\\\[(.+?)\\\]")
+_PROSE = re.compile(r"\\text\s*\{[^{}]*\}|\\(?:begin|end)\{\w+\}|\\[a-zA-Z]+|sqrt|sin|cos|tan|log")
+_PLAIN_NUMBER = re.compile(r"-?\d{1,50}(?:\.\d{1,50}|/[1-9]\d{0,50})?")
+_PLAIN_ROOT = re.compile(r"(?:(?<!\\)sqrt|√) ?(?:\(([^()]*)\)|(\d+|[a-z]))")
+_LAYOUT = re.compile(r"\s+|\\left|\\right|\\[,!;]|(?<=\\)[dt](?=frac)")
+_NUMBER = NumberAnswer()
+
+
+@dataclass(frozen=True)
+class MathAnswer(AnswerFormat):
+    """A mathematical expression, as LaTeX. Expressions that math-verify finds equal are one vote.
+
+    Needs the `math` extra.
+    """
+
+    instruction: str | None = r"Put your final answer in \boxed{}."
+    timeout: float = 3.0
+    """Seconds for one comparison. An expression that needs longer equals only its own text."""
+    slow = True
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.timeout, int | float) or not 0 < self.timeout <= 3600:
+            raise ConfigError(f"timeout must be above 0 and at most 3600, not {self.timeout!r}.")
+        if find_spec("math_verify") is None:  # Only the worker needs to import it.
+            require("math_verify", extra="math")
+
+    def extract(self, reply: str, question: str = "") -> str | None:
+        text = visible(reply)
+        for statement in statements(text):
+            said = statement.text if statement.enclosed else sentences(statement.text)[0]
+            if DECLINES.search(said):
+                return None
+            if expression := _expression(said, question):
+                return expression
+            if statement.enclosed:
+                return said
+        closing = "".join(last_sentences(text, 1))
+        return None if DECLINES.search(closing) else _expression(closing, question)
+
+    def same(self, reference: Any, other: Any) -> bool:
+        reference, other = str(reference), str(other)
+        if _LAYOUT.sub("", reference) == _LAYOUT.sub("", other):
+            return True
+        # math-verify rounds to six places, which would make 0.0000001 equal 0.0000002.
+        if _PLAIN_NUMBER.fullmatch(reference) and _PLAIN_NUMBER.fullmatch(other):
+            return _NUMBER.same(_NUMBER.extract(reference), _NUMBER.extract(other))
+        return equivalent(reference, other, self.timeout)
+
+    def gold_text(self, gold: Any) -> str:
+        if isinstance(gold, float):
+            gold = format(Decimal(repr(gold)), "f")
+        return str(gold) if r"\boxed" in str(gold) else rf"\boxed{{{gold}}}"
+
+
+def _expression(said: str, question: str) -> str | None:
+    """The formula that a sentence is or ends with, or else its number."""
+    said = said.strip("* ").removesuffix(".").strip("* ")
+    if not _is_prose(said):
+        return _latex(re.sub(r"(?<!\\)(?:\$|\\[()\[\]])", "", said))
+    if formulas := _FORMULA.findall(said):
+        formula = "".join(formulas[-1])
+        if not _is_prose(formula):
+            return _latex(formula)
+    if re.search(r"sqrt|[√π^\\]|\bpi\b", said):
+        return None
+    number = _NUMBER.extract(said, question)
+    return None if number is None else format(Decimal(repr(number)), "f")
+
+
+def _is_prose(text: str) -> bool:
+    return (
+        re.search(r"[a-zA-Z]{4}|(?<![\w\\])(?:[a-zA-Z]{3}|is) ", _PROSE.sub("", text)) is not None
+    )
+
+
+def _latex(formula: str) -> str | None:
+    """Rewrite the plain-text habits that a LaTeX parser would misread."""
+    formula = _PLAIN_ROOT.sub(r"\\sqrt{\1\2}", formula)
+    formula = re.sub(r"π|(?<![a-zA-Z\\])pi\b", r"\\pi ", formula).strip()
+    return formula if any(map(str.isalnum, formula)) else None

@@ -1,0 +1,130 @@
+"""A number as the answer."""
+
+import re
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any
+
+from .format import AnswerFormat
+from .numerals import Numeral, normalize, numerals
+from .statements import DECLINES, REACH, last_sentences, sentences, statements, visible
+
+_OPERATOR = r"[-+*/×÷^·]|x(?= )|\\times|\\cdot|\\div"
+_TERM_BEFORE = re.compile(
+    rf"(?:[\d)%a-z] ?(?:{_OPERATOR}) ?\(?|\d[:,]|\w\{{|sqrt\(|√|\\frac\{{.*)\Z"
+)
+_TERM_AFTER = re.compile(
+    rf"%?\)? ?(?:(?:{_OPERATOR}) ?[$({{]?[\d.\\]|\\sqrt|\\pi|[π√])|[:,./]\d|[²³]|[xyn]\b"
+)
+_LABEL = re.compile(r"\b(?:step|case|solution|option|part|method|equation) #?\Z", re.I)
+_ASIDE = re.compile(
+    r"(?<=\w) \([^()]*\)(?! ?[-+*/=x×])|,? (?:because|since|which is (?:\w+ ){0,2}than)\b.*"
+)
+_LIST_MARK = re.compile(r"\A\d+[.)] +(?=\S)|\A[-*] +")
+
+
+@dataclass(frozen=True)
+class NumberAnswer(AnswerFormat):
+    """A number, as an `int` if it is whole and a `float` if not.
+
+    Currency and units are dropped, and "50%" is 50. A fraction and its rounding to three or more
+    places, such as 1/3 and 0.333, are one vote.
+    """
+
+    instruction: str | None = 'End your reply with "The answer is" and the number alone.'
+
+    def extract(self, reply: str, question: str = "") -> int | float | None:
+        text = visible(reply)
+        for statement in statements(text):
+            said = statement.text if statement.enclosed else sentences(statement.text + " x")[0]
+            said = _prepare(said.removesuffix(" x"))
+            if found := numerals(said):
+                if statement.enclosed or not _only_pronouns(said, found):
+                    return _result(_stated(said, found, question), question)
+            elif statement.enclosed or DECLINES.search(said):
+                return None
+        for sentence in last_sentences(text, 3):
+            if DECLINES.search(sentence):
+                return None
+            sentence = _prepare(_LIST_MARK.sub("", sentence))
+            found = numerals(sentence)
+            if not _only_pronouns(sentence, found):
+                return _result(_conclusion(sentence, found, question), question)
+        return None
+
+    def key(self, answer: Any) -> Any:
+        if not isinstance(answer, float) or not 1e-3 < abs(answer) < 1e12:
+            return answer
+        answer = float(f"{answer:.14g}")
+        places = len(repr(answer).partition(".")[2])
+        if places >= 3:
+            simple = Fraction(answer).limit_denominator(12 if places == 3 else 100)
+            if round(float(simple), places) == answer:
+                return float(simple)
+        return answer
+
+
+def _prepare(sentence: str) -> str:
+    return _ASIDE.sub("", normalize(sentence)).strip()
+
+
+def _only_pronouns(sentence: str, found: list[Numeral]) -> bool:
+    """Whether every number is the "one" of "no one" or "this one"."""
+    pronoun = (
+        r"\b(?:no|this|that|which|each|the|any|an?(?: \w+)?) one\b|\bone (?:of|another|more)\b"
+    )
+    return len(found) <= len(re.findall(pronoun, sentence, re.I))
+
+
+def _stated(said: str, found: list[Numeral], question: str) -> Numeral | None:
+    """The number that opens a marked answer, unless it opens a sum or a sentence."""
+    first = found[0]
+    if "=" not in said and not re.search(r"\w", said[: first.start]) and _alone(said, first):
+        return None if _hedged(said, found[:2]) else first
+    return _conclusion(said, found, question)
+
+
+def _conclusion(sentence: str, found: list[Numeral], question: str) -> Numeral | None:
+    """The number that a sentence arrives at."""
+    found = [n for n in found if n.start > sentence.rfind("=")]
+    if "=" in sentence:
+        return found[0] if found and _alone(sentence, found[0]) else None
+    found = [n for n in found if _alone(sentence, n)]
+    if len(found) > 1:
+        if _hedged(sentence, found[-2:]):
+            return None
+        found = [n for n in found if sentence.count("**", 0, n.start) % 2] or found
+        found = [n for n in found if not n.spelled] or found
+        found = [n for n in found if n.value not in _given(question)] or found
+    return found[-1] if found else None
+
+
+def _alone(sentence: str, number: Numeral) -> bool:
+    """Whether a number stands for itself, rather than in an expression, a time or a label."""
+    before = sentence[max(number.start - 20, 0) : number.start]
+    return not (
+        _TERM_AFTER.match(sentence, number.end)
+        or _TERM_BEFORE.search(before)
+        or _LABEL.search(before)
+    )
+
+
+def _hedged(sentence: str, pair: list[Numeral]) -> bool:
+    """Whether two different numbers are offered side by side: "5 or 6"."""
+    between = sentence[pair[0].end : pair[-1].start].strip(" *")
+    return between in ("or", "to", "and", ",") and pair[0].value != pair[-1].value
+
+
+@lru_cache(maxsize=64)
+def _given(question: str) -> frozenset[Fraction]:
+    return frozenset(n.value for n in numerals(normalize(question[-4 * REACH :])))
+
+
+def _result(number: Numeral | None, question: str) -> int | float | None:
+    if number is None or abs(number.value) > 10**300:
+        return None
+    value = number.value
+    if number.scale > 1 and re.search(r"(?:in|many) (?:thousand|[mb]illion)", question):
+        value /= number.scale
+    return int(value) if value.denominator == 1 else float(value)

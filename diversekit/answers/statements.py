@@ -1,0 +1,114 @@
+"""The places where a reply says "this is my answer", and its sentences where it does not.
+
+Every search here is bounded or makes one pass, so that any text is read in linear time.
+"""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..thinking import split_thinking
+
+REACH = 1_000
+"""The most characters that an answer or a sentence is taken to have."""
+
+_MARKER = re.compile(r"\\boxed|\\fbox|####|answer|Answer|ANSWER")
+_BOX = re.compile(r"\\(?:boxed|fbox)\s*+(?:(\{)|([^\s$]+))")
+_BRACE = re.compile(r"\\.|[{}]")
+_HASHES = re.compile(r"#### *+([^\n]+)\s*+\Z")
+_TAG = re.compile(r"answer>(.*?)(?:</|\Z)", re.I | re.S)
+_JSON = re.compile(r"""answer["']\s*+:\s*+(?:"((?:\\.|[^"\\])*+)"|([^\n}]+))""", re.I | re.S)
+_CALL = re.compile(r"answer\(([^\n]+)\)", re.I)
+_PHRASE = re.compile(
+    r"""answer
+    (?: [*_ ]*+ (?:\([^()\n]{1,30}\))? [*_ ]*+ (?:[:=：]|\n)
+      | (?:\ (?:choice|option))? (?:\ (?:to|for|here|from|among|in)\b[^.\n]{0,150}?)? ,?
+        \ (?:is|(?:would|should|must|will)\ be)\b (?:,?\ (?:therefore|thus|indeed|actually),?)?
+    ) [\s:]*+ (?:[*_]++[\s:]++)? (?:\\\[\s*+|\$\$\s*+)? ([^\n]+)""",
+    re.I | re.X,
+)
+_NOT_MINE = re.compile(r"(?:wrong|incorrect|common|tempting|previous|your|if the|if my) \Z", re.I)
+_ESCAPE = re.compile(r'\\(["\\/])|\\u([0-9a-fA-F]{4})')
+_WRAPPER = re.compile(r"\\(?:text|math)(?:bf|rm|it|sf|tt)?\s*\{([^{}]*)\}")
+_SENTENCE_END = re.compile(
+    r"\n|[.!?](?<!\b[A-Z]\.)(?<!\b[MD][rs]\.)(?<!\bMrs\.)(?<!\b[SR][ts]\.)[\"”*]*+ ++(?![a-z])"
+)
+
+DECLINES = re.compile(
+    r"\b(?:none of the|not (?:one of|among|listed)|(?:not|n't have) (?:have )?enough|insufficient"
+    r"|(?:can(?:no|')t|unable to|impossible to|not possible to) (?:be )?"
+    r"(?:determin|answer|say|tell|solv|calculat|provid)|(?:do not|don't) know|not sure)",
+    re.I,
+)
+"""Words with which a reply declines to answer."""
+
+
+class Statement(NamedTuple):
+    """What follows or lies inside one answer marker."""
+
+    text: str
+    enclosed: bool
+    """Whether `text` is the answer and nothing else, as in a box, rather than the rest of a line."""
+
+
+def visible(reply: str) -> str:
+    """A reply without its thinking."""
+    return split_thinking(reply)[1].strip()
+
+
+def statements(text: str) -> Iterator[Statement]:
+    """The last few marked answers, latest first, since a reply may correct itself."""
+    for marker in reversed(deque(_MARKER.finditer(text), maxlen=20)):
+        before = text[max(marker.start() - 20, 0) : marker.start()]
+        statement = _statement(before, text[marker.start() : marker.start() + REACH])
+        if statement and statement.text:
+            yield statement
+
+
+def _statement(before: str, rest: str) -> Statement | None:
+    if box := _BOX.match(rest):
+        return Statement((box[2] or _braced(rest[box.end() :])).strip(), True)
+    if hashes := _HASHES.match(rest):
+        return Statement(hashes[1].strip(), False)
+    if before.lower().endswith(("<", "<final_")) and (tag := _TAG.match(rest)):
+        return Statement(tag[1].strip(), True)
+    if field := _JSON.match(rest):
+        value = field[1] if field[2] is None else re.split(r""",\s*(?:["']|\Z)""", field[2])[0]
+        return Statement(_ESCAPE.sub(_unescape, value).strip(), True)
+    if call := _CALL.match(rest):
+        return Statement(call[1].strip("\"' "), True)
+    if (phrase := _PHRASE.match(rest)) and not _NOT_MINE.search(before):
+        return Statement(phrase[1].strip(), False)
+    return None
+
+
+def _braced(text: str) -> str:
+    """What comes before the brace that closes an open one: nothing, if the reply was cut off."""
+    depth = 1
+    for brace in _BRACE.finditer(text):
+        depth += {"{": 1, "}": -1}.get(brace[0], 0)
+        if depth == 0:
+            return text[: brace.start()]
+    return ""
+
+
+def _unescape(escape: re.Match[str]) -> str:
+    # Not `json.loads`: models leave LaTeX unescaped, and `\frac` does not start with a form feed.
+    return escape[1] or chr(int(escape[2], 16)).encode(errors="replace").decode()
+
+
+def plain(text: str) -> str:
+    """Text without LaTeX's font commands and math delimiters, or Markdown's bold and code."""
+    return re.sub(r"\\[()\[\]]|\*\*|__|`", "", _WRAPPER.sub(r"\1", text)).strip()
+
+
+def sentences(text: str) -> list[str]:
+    """The sentences and lines of a short text."""
+    return [part for part in map(str.strip, _SENTENCE_END.split(text)) if part]
+
+
+def last_sentences(text: str, count: int) -> list[str]:
+    """The closing sentences that hold a letter or digit, latest first."""
+    closing = sentences(text[-REACH:])[len(text) > REACH :]
+    return [part for part in reversed(closing) if any(map(str.isalnum, part))][:count]

@@ -1,0 +1,72 @@
+"""An agent's next action as the answer."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import to_json
+
+from ..candidate import Reply
+from ..messages import text_of
+from .format import AnswerFormat
+from .json_values import canonical, parse_json
+from .schema import field_names
+from .statements import visible
+
+
+@dataclass(frozen=True)
+class ToolCallAnswer(AnswerFormat):
+    """The tools that a reply calls, as a list of `{"name": ..., "arguments": {...}}`.
+
+    Call ids, the order of parallel calls and the layout of the arguments do not split a vote. A
+    reply in words gives `[]`, a vote for calling no tool. One with broken arguments abstains.
+    """
+
+    ignore: tuple[str, ...] | list[str] = ()
+    """Free-text arguments to leave out: `"reason"` for every tool, or `"search.query"` for one."""
+    instruction: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "ignore", field_names(self.ignore))
+
+    def extract(
+        self, reply: str | Mapping[str, Any], question: str = ""
+    ) -> list[dict[str, Any]] | None:
+        """The calls in an assistant message. Text alone calls no tool."""
+        message = {"content": reply} if isinstance(reply, str) else reply
+        if not message.get("tool_calls"):
+            return [] if visible(text_of(message)) else None
+        try:
+            calls = [self._call(call.get("function", call)) for call in message["tool_calls"]]
+        except (AttributeError, KeyError, TypeError, ValueError):
+            return None
+        return sorted(calls, key=lambda call: call["name"])
+
+    def key(self, answer: Any) -> Hashable:
+        return frozenset(Counter(map(canonical, answer)).items())
+
+    async def read(self, reply: Reply, question: str = "") -> Any:
+        return self.extract(reply.message, question)
+
+    async def read_gold(self, gold: Any, question: str = "") -> Any:
+        """Gold is a call, a list of calls or an assistant message, or any of them as JSON."""
+        try:
+            gold = parse_json(gold) if isinstance(gold, str) else gold
+        except ValueError:
+            return None
+        if isinstance(gold, Mapping):
+            return self.extract(gold if "role" in gold else {"tool_calls": [gold]})
+        return gold and self.extract({"tool_calls": gold})
+
+    def _call(self, function: Mapping[str, Any]) -> dict[str, Any]:
+        name, given = function["name"], function.get("arguments") or {}
+        if not isinstance(name, str):
+            raise TypeError("A tool's name is a string.")
+        arguments = parse_json(given if isinstance(given, str) else to_json(given).decode())
+        kept = {
+            argument: value
+            for argument, value in arguments.items()
+            if argument not in self.ignore and f"{name}.{argument}" not in self.ignore
+        }
+        return {"name": name, "arguments": kept}
