@@ -13,7 +13,8 @@ from .statements import DECLINES, REACH, last_sentences, plain, sentences, state
 _OPENING = re.compile(
     r"""\W*? (?i:(?:option|choice|letter)\W+)?
     (?: ([A-Za-z]) (?=[)\]]|[.:](?!\w)|\W*\Z)
-      | ([B-HJ-Z]) (?=[\s,;"'*]) | ([AI]) (?=[,;"*]|\ [-–—(]|\ (?:is|because|since|as|or|and)\b) )""",
+      | ([B-HJ-Z]) (?=[\s,;"'*])
+      | ([AI]) (?=[,;"*]|\ [-–—(]|\ (?:is|because|since|as|or|and)\b) )""",
     re.X,
 )
 _LETTER = re.compile(

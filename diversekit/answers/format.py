@@ -89,7 +89,7 @@ def as_format(expect: AnswerFormatLike) -> AnswerFormat:
     if callable(expect):
         return _FunctionAnswer(expect)
     raise ConfigError(
-        f"expect must be an answer format, such as NumberAnswer(), or a function, not {expect!r:.80}."
+        f"expect must be a format such as NumberAnswer(), or a function, not {expect!r:.80}."
     )
 
 

@@ -49,7 +49,7 @@ class Statement(NamedTuple):
 
     text: str
     enclosed: bool
-    """Whether `text` is the answer and nothing else, as in a box, rather than the rest of a line."""
+    """Whether `text` is the answer and nothing else, as in a box, not the rest of a line."""
 
 
 def visible(reply: str) -> str:

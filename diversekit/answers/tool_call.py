@@ -34,7 +34,7 @@ class ToolCallAnswer(AnswerFormat):
         self, reply: str | Mapping[str, Any], question: str = ""
     ) -> list[dict[str, Any]] | None:
         """The calls in an assistant message. Text alone calls no tool."""
-        message = {"content": reply} if isinstance(reply, str) else reply
+        message: Mapping[str, Any] = {"content": reply} if isinstance(reply, str) else reply
         if not message.get("tool_calls"):
             return [] if visible(text_of(message)) else None
         try:
