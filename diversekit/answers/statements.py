@@ -8,8 +8,6 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..thinking import split_thinking
-
 REACH = 1_000
 """The most characters that an answer or a sentence is taken to have."""
 
@@ -54,7 +52,7 @@ class Statement(NamedTuple):
 
 def visible(reply: str) -> str:
     """A reply without its thinking."""
-    return split_thinking(reply)[1].strip()
+    return reply.rpartition("</think>")[2].partition("<think>")[0].strip()
 
 
 def statements(text: str) -> Iterator[Statement]:
