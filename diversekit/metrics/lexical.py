@@ -12,7 +12,7 @@ _UNSPACED = (
     "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff"
     "\uff66-\uff9f\U00020000-\U000323af"
 )
-_UNSPACED_TOKEN = re.compile(f"[{_UNSPACED}]|[^{_UNSPACED}]+")
+_TOKEN = re.compile(f"[{_UNSPACED}]|[^ {_UNSPACED}]+")
 
 
 def paper_tokens(text: str) -> list[str]:
@@ -20,8 +20,7 @@ def paper_tokens(text: str) -> list[str]:
 
     In scripts that are written without spaces, each character is a token.
     """
-    words = re.sub("[.。\n]", "", text).split(" ")
-    return [token for word in words for token in _UNSPACED_TOKEN.findall(word) or [word]]
+    return _TOKEN.findall(re.sub("[.。\n]", "", text))
 
 
 def lexical_diversity(
@@ -32,8 +31,8 @@ def lexical_diversity(
 ) -> float:
     """Distinct n-grams over all n-grams in a set, averaged over n from 1 to `max_n`.
 
-    N-grams are formed within each response. A length that no response reaches is left out of the
-    mean, and fewer than two responses score 0.
+    N-grams are formed within each response. As in the paper's code, fewer than two responses
+    score 0, and so does a length that no response reaches: lower `max_n` for one-word responses.
 
     Args:
         responses: Texts, or `Samples`.
@@ -41,12 +40,11 @@ def lexical_diversity(
         max_n: The longest n-gram.
     """
     check_count("max_n", max_n)
-    tokenized = [tokenize(text) for text in texts_of(responses)]
-    if len(tokenized) < 2:
-        return 0.0
-    shares = []
-    for n in range(1, max_n + 1):
-        grams = [tuple(t[i : i + n]) for t in tokenized for i in range(len(t) - n + 1)]
-        if grams:
-            shares.append(len(set(grams)) / len(grams))
-    return fmean(shares) if shares else 0.0
+    tokenized = [tokenize(text) for text in texts_of(responses) if text.strip()]
+    return fmean(distinct_share(tokenized, n) for n in range(1, max_n + 1))
+
+
+def distinct_share(sequences: Sequence[Sequence[object]], n: int) -> float:
+    """Distinct n-grams over all n-grams, or 0 for fewer than two sequences."""
+    grams = [tuple(s[i : i + n]) for s in sequences for i in range(len(s) - n + 1)]
+    return len(set(grams)) / len(grams) if grams and len(sequences) > 1 else 0.0

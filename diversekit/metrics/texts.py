@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 from ..candidate import Reply
 from ..errors import ConfigError
+from ..thinking import split_thinking
 
 Response: TypeAlias = str | Reply
 
@@ -13,9 +14,4 @@ def texts_of(responses: Iterable[Response]) -> list[str]:
     """The responses' texts, without their thinking."""
     if isinstance(responses, str):
         raise ConfigError("A metric takes a set of responses, not one string.")
-    return [r.text if isinstance(r, Reply) else _without_thinking(r) for r in responses]
-
-
-def _without_thinking(text: str) -> str:
-    _, end, response = text.rpartition("</think>")
-    return response.lstrip() if end else text
+    return [r.text if isinstance(r, Reply) else split_thinking(r)[1] for r in responses]

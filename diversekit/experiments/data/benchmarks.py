@@ -6,10 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from ...answers import AnswerFormat, ChoiceAnswer, NumberAnswer, TextAnswer, YesNoAnswer
 from ...example import Example
 from ...storage import StrPath
 from .download import PinnedFile
-from .examples import Kind, shuffle_key, with_options
+from .examples import shuffle_key, with_options
 from .rows import json_rows
 
 _GITHUB = "https://raw.githubusercontent.com"
@@ -19,7 +20,7 @@ _OPENAI = f"{_GITHUB}/openai/grade-school-math/3101c7d5072418e28b9008a6636bde82a
 
 @dataclass(frozen=True)
 class Benchmark:
-    kind: Kind
+    expect: AnswerFormat
     parse: Callable[[Any], Example]
     test: PinnedFile
     train: PinnedFile | None = None
@@ -90,7 +91,7 @@ def _tracking(row: Any) -> Example:
 
 BENCHMARKS = {
     "singleeq": Benchmark(
-        "number",
+        NumberAnswer(),
         _word_problem,
         _kojima(
             "SingleEq/questions.json",
@@ -98,7 +99,7 @@ BENCHMARKS = {
         ),
     ),
     "addsub": Benchmark(
-        "number",
+        NumberAnswer(),
         _word_problem,
         _kojima(
             "AddSub/AddSub.json",
@@ -106,7 +107,7 @@ BENCHMARKS = {
         ),
     ),
     "multiarith": Benchmark(
-        "number",
+        NumberAnswer(),
         _word_problem,
         _kojima(
             "MultiArith/MultiArith.json",
@@ -114,7 +115,7 @@ BENCHMARKS = {
         ),
     ),
     "aqua": Benchmark(
-        "choice",
+        ChoiceAnswer(),
         _aqua,
         _kojima(
             "AQuA/test.json",
@@ -122,7 +123,7 @@ BENCHMARKS = {
         ),
     ),
     "gsm8k": Benchmark(
-        "number",
+        NumberAnswer(),
         _gsm8k,
         _kojima(
             "grade-school-math/test.jsonl",
@@ -135,7 +136,7 @@ BENCHMARKS = {
         ),
     ),
     "svamp": Benchmark(
-        "number",
+        NumberAnswer(),
         _svamp,
         _kojima(
             "SVAMP/SVAMP.json",
@@ -143,7 +144,7 @@ BENCHMARKS = {
         ),
     ),
     "csqa": Benchmark(
-        "choice",
+        ChoiceAnswer(),
         _csqa,
         _kojima(
             "CommonsenseQA/dev_rand_split.jsonl",
@@ -151,7 +152,7 @@ BENCHMARKS = {
         ),
     ),
     "strategyqa": Benchmark(
-        "yes_no",
+        YesNoAnswer(),
         _strategyqa,
         _kojima(
             "StrategyQA/task.json",
@@ -159,7 +160,7 @@ BENCHMARKS = {
         ),
     ),
     "coin_flip": Benchmark(
-        "yes_no",
+        YesNoAnswer(),
         _plain,
         _kojima(
             "coin_flip/coin_flip.json",
@@ -167,7 +168,7 @@ BENCHMARKS = {
         ),
     ),
     "last_letters": Benchmark(
-        "text",
+        TextAnswer(),
         _plain,
         _kojima(
             "last_letters/last_letters.json",
@@ -175,7 +176,7 @@ BENCHMARKS = {
         ),
     ),
     "date": Benchmark(
-        "choice",
+        ChoiceAnswer(),
         _date,
         _kojima(
             "Bigbench_Date/task.json",
@@ -183,7 +184,7 @@ BENCHMARKS = {
         ),
     ),
     "tracking": Benchmark(
-        "choice",
+        ChoiceAnswer(),
         _tracking,
         _kojima(
             "Bigbench_object_tracking/task.json",

@@ -4,19 +4,16 @@ import hashlib
 import re
 import string
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Literal, TypeAlias
+from collections.abc import Iterable, Mapping, Sequence
 
-from ... import answers
-from ...answers import AnswerFormat
+from ...answers.format import AnswerFormatLike, as_format
+from ...answers.registry import FORMATS
 from ...errors import ConfigError, check_count
 from ...example import Example
 
-Kind: TypeAlias = Literal["number", "choice", "yes_no", "text"]
-
-_GOLD_PATTERNS: dict[Kind, str] = {
-    "number": r"[-+−]?[$€£]?(\d{1,3}(,\d{3})+|\d*)\.?\d+(/\d+|[eE][-+]?\d+)?%?\.?|\d{1,3}(,\d{3})+",
-    "yes_no": r"(?i)(yes|no|true|false)\.?",
+_GOLD_PATTERNS = {
+    "number": r"[-+−]?[$€£]?((\d{1,3}(,\d{3})+|\d+)(\.\d+)?|\.\d+)(/\d+|[eE][-+]?\d+)?%?\.?",
+    "yesno": r"(?i)(yes|no|true|false)\.?",
     "choice": r"\(?[A-Ja-j][).]?",
 }
 
@@ -26,26 +23,24 @@ class Examples(list[Example]):
 
     Attributes:
         name: The benchmark's or the file's name.
-        kind: The kind of answer that the golds hold, or `None` without golds.
+        expect: The answer format that suits the golds, or `None` without golds.
+        places: The file and line of each question, for error messages.
     """
 
     def __init__(
-        self, examples: Iterable[Example] = (), *, name: str = "", kind: Kind | None = None
+        self,
+        examples: Iterable[Example] = (),
+        *,
+        name: str = "questions",
+        expect: AnswerFormatLike | None = None,
+        places: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(examples)
         self.name = name
-        self.kind = kind or common_kind([example.gold for example in self])
-
-    @property
-    def expect(self) -> AnswerFormat | None:
-        """The answer format that suits the golds."""
-        formats: dict[Kind, type[AnswerFormat]] = {
-            "number": answers.NumberAnswer,
-            "choice": answers.ChoiceAnswer,
-            "yes_no": answers.YesNoAnswer,
-            "text": answers.TextAnswer,
-        }
-        return formats[self.kind]() if self.kind else None
+        if expect is None and (kind := common_kind(self)):
+            expect = FORMATS[kind]()
+        self.expect = None if expect is None else as_format(expect)
+        self.places = places or {}
 
     def sample(self, count: int, *, seed: int = 0) -> "Examples":
         """At most `count` examples at random, in their order. A larger sample holds a smaller."""
@@ -72,7 +67,7 @@ class Examples(list[Example]):
         )
 
     def _like(self, examples: Iterable[Example]) -> "Examples":
-        return Examples(examples, name=self.name, kind=self.kind)
+        return Examples(examples, name=self.name, expect=self.expect, places=self.places)
 
 
 def identity(example: Example) -> str:
@@ -85,14 +80,15 @@ def shuffle_key(text: str, seed: object) -> bytes:
     return hashlib.sha256(ascii((seed, text)).encode()).digest()
 
 
-def kind_of(gold: object) -> Kind:
+def kind_of(gold: object) -> str:
+    """The name of the answer format that a gold looks made for."""
     text = str(gold).strip()
     return next((k for k, form in _GOLD_PATTERNS.items() if re.fullmatch(form, text)), "text")
 
 
-def common_kind(golds: Sequence[object]) -> Kind | None:
+def common_kind(examples: Iterable[Example]) -> str | None:
     """The kind of nearly all the golds, so that one mistyped gold does not change it."""
-    kinds = Counter(kind_of(gold) for gold in golds if gold is not None)
+    kinds = Counter(kind_of(e.gold) for e in examples if e.gold is not None)
     if not kinds:
         return None
     kind, count = kinds.most_common(1)[0]

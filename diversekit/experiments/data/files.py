@@ -3,11 +3,13 @@
 import re
 from pathlib import Path
 
+from ...answers import NumberAnswer
+from ...answers.format import AnswerFormatLike
 from ...errors import StorageError
 from ...example import Example
 from ...storage import MAX_FILE_BYTES, file_errors
 from .columns import Columns
-from .examples import Examples, Kind, kind_of
+from .examples import Examples, common_kind, kind_of
 from .rows import Row, json_rows, line_rows, table_rows
 
 _TABLES = (".csv", ".tsv", ".tab")
@@ -18,7 +20,9 @@ _COMMA_NUMBER = re.compile(r"-?(\d{1,3}([.\s]\d{3})+|\d+)(,\d+)?")
 _AMBIGUOUS_NUMBER = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
-def read_file(path: Path, columns: Columns, encoding: str, kind: Kind | None) -> Examples:
+def read_file(
+    path: Path, columns: Columns, encoding: str, expect: AnswerFormatLike | None
+) -> Examples:
     suffix, name, separator = path.suffix.lower(), str(path), None
     if suffix not in _TABLES + _JSON + _LINES:
         raise StorageError(f"Cannot read {name}: save it as .csv, .tsv, .json, .jsonl or .txt.")
@@ -31,11 +35,12 @@ def read_file(path: Path, columns: Columns, encoding: str, kind: Kind | None) ->
         found = [columns.example(row) for row in rows]
     if not found:
         raise StorageError(f"{name} holds no questions.")
-    if separator == ";" and kind in (None, "number"):
+    if separator == ";" and isinstance(expect, NumberAnswer | None):
         found = _with_decimal_points(found, rows)
-    examples = Examples(found, name=path.stem, kind=kind)
-    _check_golds(examples, rows, guessed=kind is None)
-    return examples
+    if kind := common_kind(found):
+        _check_golds(found, rows, kind if expect is None else "text")
+    places = {example.question: row.place for example, row in zip(found, rows, strict=True)}
+    return Examples(found, name=path.stem, expect=expect, places=places)
 
 
 def _decode(path: Path, encoding: str) -> str:
@@ -68,15 +73,13 @@ def _with_decimal_points(examples: list[Example], rows: list[Row]) -> list[Examp
     ]
 
 
-def _check_golds(examples: Examples, rows: list[Row], *, guessed: bool) -> None:
-    if all(example.gold is None for example in examples):
-        return
+def _check_golds(examples: list[Example], rows: list[Row], kind: str) -> None:
     for row, example in zip(rows, examples, strict=True):
         if example.gold is None:
             raise StorageError(f"{row.place}: no gold answer, though other rows have one.")
-        if guessed and examples.kind not in ("text", kind_of(example.gold)):
+        if kind not in ("text", kind_of(example.gold)):
             raise StorageError(
                 f"{row.place}: the gold {example.gold!r:.80} is not of the kind "
-                f"{examples.kind!r}, as the others are. Correct it, or say how answers are read "
-                "with kind= (--expect)."
+                f"{kind!r}, as the others are. Correct it, or say how answers are read "
+                "with expect= (--expect)."
             )

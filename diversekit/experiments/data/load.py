@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Literal
 
+from ...answers.format import AnswerFormatLike
 from ...errors import ConfigError, StorageError
 from ...storage import StrPath
 from .benchmarks import BENCHMARKS
 from .columns import Columns
-from .examples import Examples, Kind
+from .examples import Examples
 from .files import read_file
 
 _QUICKSTART = Path(__file__).with_name("quickstart.jsonl")
@@ -22,7 +23,7 @@ def load_examples(
     folder: StrPath | None = None,
     question: str | None = None,
     gold: str | None = None,
-    kind: Kind | None = None,
+    expect: AnswerFormatLike | None = None,
     encoding: str = "utf-8",
 ) -> Examples:
     """Load a benchmark by name, or a CSV, TSV, JSON, JSON Lines or text file.
@@ -37,7 +38,8 @@ def load_examples(
         folder: Read benchmarks from here instead of downloading them.
         question: The question's column, if it has an unusual name.
         gold: The gold answer's column, if it has an unusual name.
-        kind: `"number"`, `"choice"`, `"yes_no"` or `"text"`. By default the golds decide.
+        expect: How answers are read. By default the golds decide: numbers, option letters, yes
+            and no, or short text.
         encoding: The file's encoding.
 
     Raises:
@@ -46,24 +48,26 @@ def load_examples(
     if split not in (None, "train", "test", "all"):
         raise ConfigError(f"split must be 'train', 'test' or 'all', not {split!r}.")
     if isinstance(source, str) and source.lower() in BENCHMARKS:
-        examples = _benchmark(source.lower(), split or "test", folder)
+        examples = _benchmark(source.lower(), split or "test", folder, expect)
     else:
         path = _QUICKSTART if source == "quickstart" else Path(source).expanduser()
         if not path.suffix and not path.is_file():
             raise StorageError(
                 f"{source} is neither a file nor one of: quickstart, {', '.join(BENCHMARKS)}."
             )
-        examples = _part(read_file(path, Columns(question, gold), encoding, kind), split or "all")
+        examples = _part(read_file(path, Columns(question, gold), encoding, expect), split or "all")
     return examples if limit is None else examples.sample(limit, seed=seed)
 
 
-def _benchmark(name: str, split: str, folder: StrPath | None) -> Examples:
+def _benchmark(
+    name: str, split: str, folder: StrPath | None, expect: AnswerFormatLike | None
+) -> Examples:
     benchmark = BENCHMARKS[name]
     files = [benchmark.test]
     if benchmark.train:
         files = {"train": [benchmark.train], "test": files, "all": [benchmark.train, *files]}[split]
     rows = (example for file in files for example in benchmark.read(file, folder))
-    examples = Examples(rows, name=name, kind=benchmark.kind)
+    examples = Examples(rows, name=name, expect=expect or benchmark.expect)
     return examples if benchmark.train else _part(examples, split)
 
 

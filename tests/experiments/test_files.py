@@ -1,0 +1,150 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from diversekit.answers import ChoiceAnswer, NumberAnswer, YesNoAnswer
+from diversekit.errors import ConfigError, StorageError
+from diversekit.example import Example
+from diversekit.experiments import Examples, load_examples
+
+PAIRS = [("Add 1, then 2?", "3"), ("Halve 25?", "12.5")]
+OBJECTS = [{"question": q, "answer": a} for q, a in PAIRS]
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(name, content, **options):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return load_examples(path, **options)
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", 'question,answer\n"Add 1, then 2?",3\nHalve 25?,12.5'),
+        (
+            "a.CSV",
+            '\ufeffId, Gold Answer , Prompt\r\n1, 3, "Add 1, then 2?"\r\n\r\n2,12.5,Halve 25?',
+        ),
+        ("a.csv", "sep=;\nQuestions\n\nQuestion;Answer;\nAdd 1, then 2?;3;\nHalve 25?;12,5;\n;;\n"),
+        ("a.tsv", "problem\ttarget\rAdd 1, then 2?\t3\rHalve 25?\t12.5\r"),
+        ("a.json", json.dumps(OBJECTS, indent=2)),
+        ("a.json", json.dumps({"name": "mine", "examples": OBJECTS})),
+        ("a.jsonl", "\n\n".join(map(json.dumps, OBJECTS))),
+    ],
+)
+def test_files_as_people_save_them(load, name, content):
+    examples = load(name, content)
+    assert [(e.question, e.gold) for e in examples] == PAIRS
+    assert (examples.name, examples.expect) == ("a", NumberAnswer())
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "Name a bird, any bird.\n\n Name a river. \n"),
+        ("a.csv", 'prompt\nName a bird, any bird.\n"Name a river."\n'),
+        ("a.json", '["Name a bird, any bird.", "Name a river."]'),
+    ],
+)
+def test_prompts_without_golds(load, name, content):
+    examples = load(name, content)
+    assert [e.question for e in examples] == ["Name a bird, any bird.", "Name a river."]
+    assert examples.expect is None
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", 'question,answer\n"Two\nlines",1\nOne, two?,2', "line 4: 3 cells"),
+        ("a.csv", 'question,answer\nA?,1\n"Open,2\nC?,3', "line 3: unexpected end"),
+        ("a.csv", "question,answer\nA?,1\nB?,#N/A", "line 3: no gold"),
+        ("a.csv", "question,answer\nA?,1\n,2", "line 3: no question"),
+        ("a.csv", "question,answer\nA?,1\nB?,2\nC?,3\nD?,4O", "line 5: the gold '4O'"),
+        ("a.csv", "question;answer\nA?;7\nB?;1.250", "line 3: the mark in 1.250"),
+        ("a.csv", "frage,antwort\nA?,1", "no question column.*frage"),
+        ("a.csv", "question,answer,answer\nA?,1,2", "two columns"),
+        ("a.csv", "question,answer\n", "no questions"),
+        ("a.jsonl", '{"question": "A?"}\n{"question": "B?",\n', "line 2: this is not valid JSON"),
+        ("a.json", '[\n{"question": "A?"},\n{"question": 5}\n]', "line 3: no question"),
+        ("a.json", '[{"question": "A?"},', "closing bracket"),
+        ("a.json", '{"question": "A?", "choices": ["x", "y"], "answer": 1}', "write the letter"),
+        ("a.txt", "Caf\xe9?".encode("cp1252"), "encoding="),
+        ("a.xlsx", b"PK", "save it as .csv"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_cause(load, name, content, message):
+    with pytest.raises(StorageError, match=message):
+        load(name, content)
+
+
+def test_named_columns_and_encoding(load):
+    content = "Frage;Lösung\nWie groß?;1.234,5".encode("cp1252")
+    examples = load("a.csv", content, question="frage", gold="Lösung", encoding="cp1252")
+    assert examples == [Example(question="Wie groß?", gold="1234.5")]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "question,A,B,answer\nWhich?,oak,elm,b"),
+        ("a.csv", "question,Option A,Option B,answer\nWhich?,oak,elm,Elm"),
+        ("a.json", '{"question": "Which?", "options": ["A) oak", "B) elm"], "correct": "B"}'),
+        ("a.json", '{"question": "Which?", "choices": {"text": ["oak", "elm"]}, "answerKey": "B"}'),
+    ],
+)
+def test_options_join_the_question(load, name, content):
+    examples = load(name, content)
+    assert examples == [Example(question="Which?\nAnswer Choices:\n(A) oak\n(B) elm", gold="B")]
+    assert examples.expect == ChoiceAnswer()
+
+
+def test_context_and_worked_solutions_are_kept(load):
+    row = {"context": "Ten owls.", "question": "Half?", "answer": "10 / 2 = 5\n#### 5"}
+    assert load("a.jsonl", json.dumps(row)) == [
+        Example(question="Ten owls.\n\nHalf?", gold="5", rationale="10 / 2 = 5")
+    ]
+
+
+def test_a_false_or_zero_gold_is_a_gold(load):
+    assert load("a.json", '[{"q": "A?", "label": false}]').expect == YesNoAnswer()
+    assert load("a.json", '[{"q": "A?", "label": 0}]')[0].gold == 0
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(st.sampled_from(["csv", "json", "txt"]), st.text('qa,;"\t\n[]{}:1 '))
+def test_any_text_gives_examples_or_a_storage_error(tmp_path_factory, suffix, text):
+    path = tmp_path_factory.getbasetemp() / f"any.{suffix}"
+    path.write_text(text)
+    try:
+        examples = load_examples(path)
+    except StorageError:
+        return
+    assert all(example.question.strip() for example in examples)
+
+
+def test_copies_of_a_question_stay_on_one_side_of_a_split():
+    texts = [text for i in range(50) for text in (f"Is {i} odd?", f"is {i} odd ?")]
+    train, test = Examples(Example(question=text) for text in texts).split()
+    assert (len(train), len(test)) == (30, 70)
+    assert not {e.question.split()[1] for e in train} & {e.question.split()[1] for e in test}
+    with pytest.raises(ConfigError, match="would be empty"):
+        Examples([Example(question="Alone?")]).split()
+
+
+def test_a_seed_changes_the_sample_but_never_the_split():
+    train = load_examples("quickstart", split="train", seed=1)
+    samples = [load_examples("quickstart", split="test", limit=5, seed=seed) for seed in (0, 1)]
+    assert samples[0] != samples[1]
+    assert not any(example in train for sample in samples for example in sample)
+    assert all(e in load_examples("quickstart", split="test", limit=9) for e in samples[0])
+
+
+def test_an_unknown_name_lists_the_known_ones():
+    with pytest.raises(StorageError, match="gsm8k, svamp"):
+        load_examples("gsm9k")
