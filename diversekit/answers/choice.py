@@ -7,24 +7,15 @@ from string import ascii_uppercase
 
 from ..errors import ConfigError
 from .format import AnswerFormat
+from .mentions import labelled, named, opening
 from .options import options_in
-from .statements import DECLINES, REACH, last_sentences, plain, sentences, statements, visible
+from .statements import DECLINES, REACH, conclusion, plain, sentences, statements, visible
 
-_OPENING = re.compile(
-    r"""\W*? (?i:(?:option|choice|letter)\W+)?
-    (?: ([A-Za-z]) (?=[)\]]|[.:](?!\w)|\W*\Z)
-      | ([B-HJ-Z]) (?=[\s,;"'*])
-      | ([AI]) (?=[,;"*]|\ [-–—(]|\ (?:is|because|since|as|or|and)\b) )""",
-    re.X,
+_ITEM = re.compile(r"^[-* ]*+(?:Option )?\(?([A-Z])[).:] .*", re.M)
+_REJECTS = re.compile(r"\bis (?:not|incorrect|wrong)\b")
+_CONCLUDES = re.compile(
+    r"\b(?:therefore|thus|hence|so,|conclu\w+|best|correct|right|closest|most|choose|pick)", re.I
 )
-_LETTER = re.compile(
-    r"""(?<![\w)])\(([A-Za-z])\) | (?<![^\s"'])([A-Z])\) | \b(?i:option|choice|letter)\ ([A-Z])\b
-    | \b(?:is|be|choose|pick|select|with|or|So|so):?\ ([A-Z])(?=[.,:](?!\w)|\Z)
-    | \b([A-Z])\ is\ (?:the\ )?(?:correct|right|best|answer)""",
-    re.X,
-)
-_SECOND = re.compile(r"[)\]]?(?:,? (?:or|and|&) |, ?|/)\(?[A-Z]\b(?! [a-z]{3})")
-_REJECTS = re.compile(r"\b(?:not|incorrect|wrong|eliminat\w+|rule[sd]? out)\b|n't\b", re.I)
 
 
 @dataclass(frozen=True)
@@ -56,71 +47,48 @@ class ChoiceAnswer(AnswerFormat):
 
 
 def _chosen(text: str, options: Mapping[str, str]) -> set[str]:
-    """The letters that a reply settles on."""
+    """The labels that a reply settles on."""
     for statement in statements(text):
         said = plain(statement.text)
-        if chosen := _opening(said, options):
+        if chosen := opening(said, options):
             return chosen
         said = "".join(sentences(said)[:1])
-        if DECLINES.search(said):
-            return _named(said, options)
-        if not _REJECTS.search(said) and (chosen := _lettered(said) or _named(said, options)):
+        chosen = labelled(said, options) or named(said, options)
+        if chosen or statement.enclosed or DECLINES.search(said):
             return chosen
-        if statement.enclosed:
-            return set()
     return _unmarked(text, options)
 
 
 def _unmarked(text: str, options: Mapping[str, str]) -> set[str]:
-    head = plain(text[:REACH])
-    lines = [line for line in head.splitlines() if line.strip()]
-    listed = sum(bool(_OPENING.match(line)) for line in lines) > 1
-    if lines and not listed and (chosen := _opening(lines[0], options)):
-        return set() if _rejected(lines[0], chosen, options) else chosen
-    closing = [plain(sentence) for sentence in last_sentences(text, 1)]
-    for sentence in closing + sentences(head)[:1]:
-        chosen = _lettered(sentence) or _named(sentence, options)
-        if DECLINES.search(sentence):
-            return set()
-        if len(chosen) == 1 and not _rejected(sentence, chosen, options):
-            return set() if listed and _OPENING.match(sentence) else chosen
-    return set()
-
-
-def _opening(said: str, options: Mapping[str, str]) -> set[str]:
-    """The option that a text opens with, or is."""
-    opening = _OPENING.match(said)
-    letter = opening[opening.lastindex or 0].upper() if opening else ""
-    if opening and letter in options and not any(map(str.isalnum, said[opening.end() :])):
-        return {letter}
-    words = _words(said)
-    if exact := {letter for letter, text in options.items() if _words(text) == words}:
-        return {letter} if letter in exact else exact
-    if opening is None:
+    """The option in the reply's verdict, or its only one, or the one that it ends or opens with."""
+    if len(text) > 4 * REACH:
+        text = f"{text[:REACH]}\n{text[-3 * REACH :]}"
+    prose = _without_review(plain(text))
+    parts = sentences(prose)
+    if not parts:
         return set()
-    return {letter, "another"} if _SECOND.match(said, opening.end()) else {letter}
+    mentions = [(part, labels) for part in parts if (labels := labelled(part, options))]
+    if verdicts := [labels for part, labels in mentions if _CONCLUDES.search(part)]:
+        return verdicts[-1]
+    first_line = prose.partition("\n")[0]
+    if (chosen := opening(first_line, options)) and not _REJECTS.search(parts[0]):
+        return chosen
+    closing = conclusion(prose)
+    if DECLINES.search(closing):
+        return named(closing, options) if len(parts) == 1 else set()
+    if mentions:
+        return set().union(*(labels for _, labels in mentions))
+    if len(parts) > 1 and not text.endswith((".", "!", '"', "*")):  # Cut off in mid-thought.
+        return opening(parts[-1], options)
+    return opening(closing, options) or named(closing, options) or named(parts[0], options)
 
 
-def _lettered(sentence: str) -> set[str]:
-    return {match[match.lastindex or 0].upper() for match in _LETTER.finditer(sentence)}
-
-
-def _named(sentence: str, options: Mapping[str, str]) -> set[str]:
-    """The options whose text a sentence holds, other than inside a longer option's."""
-    words, named = _words(sentence), set()
-    for letter, text in sorted(options.items(), key=lambda option: -len(option[1])):
-        if (name := _words(text)).strip() and name in words:
-            named.add(letter)
-            words = words.replace(name, " | ")
-    return named
-
-
-def _rejected(sentence: str, chosen: set[str], options: Mapping[str, str]) -> bool:
-    """Whether a sentence holds a denial that is not part of the option's own text."""
-    own = " ".join(options.get(letter, "") for letter in chosen)
-    return len(_REJECTS.findall(sentence)) > len(_REJECTS.findall(own))
-
-
-def _words(text: str) -> str:
-    words = re.findall(r"-?\d+(?:[.,/:]\d+)*|\w+|[+<>=^√π/]", text[:REACH].casefold())
-    return f" {' '.join(words[len(words) > 1 and words[0] in ('a', 'an', 'the') :])} "
+def _without_review(text: str) -> str:
+    """A reply without the list in which it goes through the options one by one."""
+    items = list(_ITEM.finditer(text))
+    if len(items) < 2:
+        return text
+    # A last item after "The best fit is:", or out of order, is the verdict.
+    last = items[-1]
+    introduced = last[1] <= items[-2][1] or text[: last.start()].rstrip().endswith(":")
+    return _ITEM.sub("", text).strip() + (f"\nTherefore ({last[1]})" if introduced else "")

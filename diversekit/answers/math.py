@@ -11,7 +11,7 @@ from ..extras import require
 from .format import AnswerFormat
 from .math_process import equivalent
 from .number import NumberAnswer
-from .statements import DECLINES, last_sentences, sentences, statements, visible
+from .statements import DECLINES, conclusion, sentences, statements, visible
 
 _FORMULA = re.compile(r"(?<!\\)\$\$?((?:\\.|[^$\\])++)\$|\\\((.+?)\\\)|\\\[(.+?)\\\]")
 _PROSE = re.compile(r"\\text\s*\{[^{}]*\}|\\(?:begin|end)\{\w+\}|\\[a-zA-Z]+|sqrt|sin|cos|tan|log")
@@ -49,7 +49,7 @@ class MathAnswer(AnswerFormat):
                 return expression
             if statement.enclosed:
                 return said
-        closing = "".join(last_sentences(text, 1))
+        closing = conclusion(text)
         return None if DECLINES.search(closing) else _expression(closing, question)
 
     def same(self, reference: Any, other: Any) -> bool:

@@ -1,6 +1,7 @@
 """A number as the answer."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
@@ -37,20 +38,20 @@ class NumberAnswer(AnswerFormat):
     def extract(self, reply: str, question: str = "") -> int | float | None:
         text = visible(reply)
         for statement in statements(text):
-            said = statement.text if statement.enclosed else sentences(statement.text + " x")[0]
-            said = _prepare(said.removesuffix(" x"))
+            said = statement.text if statement.enclosed else sentences(statement.text)[0]
+            said = _prepare(said)
             if found := numerals(said):
                 if statement.enclosed or not _only_pronouns(said, found):
-                    return _result(_stated(said, found, question), question)
+                    return _result(_stated(said, found, question, text), question)
             elif statement.enclosed or DECLINES.search(said):
                 return None
-        for sentence in last_sentences(text, 3):
+        for sentence in last_sentences(text)[:3]:
             if DECLINES.search(sentence):
                 return None
             sentence = _prepare(_LIST_MARK.sub("", sentence))
             found = numerals(sentence)
             if not _only_pronouns(sentence, found):
-                return _result(_conclusion(sentence, found, question), question)
+                return _result(_conclusion(sentence, found, question, text), question)
         return None
 
     def key(self, answer: Any) -> Any:
@@ -77,27 +78,36 @@ def _only_pronouns(sentence: str, found: list[Numeral]) -> bool:
     return len(found) <= len(re.findall(pronoun, sentence, re.I))
 
 
-def _stated(said: str, found: list[Numeral], question: str) -> Numeral | None:
+def _stated(said: str, found: list[Numeral], question: str, text: str) -> Numeral | None:
     """The number that opens a marked answer, unless it opens a sum or a sentence."""
     first = found[0]
     if "=" not in said and not re.search(r"\w", said[: first.start]) and _alone(said, first):
         return None if _hedged(said, found[:2]) else first
-    return _conclusion(said, found, question)
+    return _conclusion(said, found, question, text)
 
 
-def _conclusion(sentence: str, found: list[Numeral], question: str) -> Numeral | None:
+def _conclusion(sentence: str, found: list[Numeral], question: str, text: str) -> Numeral | None:
     """The number that a sentence arrives at."""
     found = [n for n in found if n.start > sentence.rfind("=")]
     if "=" in sentence:
         return found[0] if found and _alone(sentence, found[0]) else None
     found = [n for n in found if _alone(sentence, n)]
     if len(found) > 1:
-        if _hedged(sentence, found[-2:]):
+        if _hedged(sentence, found[:2]):
             return None
-        found = [n for n in found if sentence.count("**", 0, n.start) % 2] or found
-        found = [n for n in found if not n.spelled] or found
-        found = [n for n in found if n.value not in _given(question)] or found
-    return found[-1] if found else None
+        asked = re.findall(r"[Hh]ow many (?:more |fewer )?(\w{3})", question[-REACH:])
+        _, equals, result = text[-REACH:].rpartition("=")
+        computed = numerals(normalize(result[:30])) if equals else []
+        preferences: list[Callable[[Numeral], object]] = [
+            lambda n: sentence.count("**", 0, n.start) % 2,
+            lambda n: not n.spelled,
+            lambda n: n.value not in _given(question),
+            lambda n: asked and asked[-1] in " ".join(sentence[n.end :].split()[:2]),
+            lambda n: computed and n.value == computed[0].value,
+        ]
+        for prefers in preferences:
+            found = list(filter(prefers, found)) or found
+    return found[0] if found else None
 
 
 def _alone(sentence: str, number: Numeral) -> bool:
@@ -112,8 +122,9 @@ def _alone(sentence: str, number: Numeral) -> bool:
 
 def _hedged(sentence: str, pair: list[Numeral]) -> bool:
     """Whether two different numbers are offered side by side: "5 or 6"."""
-    between = sentence[pair[0].end : pair[-1].start].strip(" *")
-    return between in ("or", "to", "and", ",") and pair[0].value != pair[-1].value
+    between = sentence[pair[0].end : pair[-1].start].strip(" *%")
+    restated = (pair[0].value, pair[0].value * 100)  # As in "0.25 or 25%".
+    return between in ("or", "to", "and", ",") and pair[-1].value not in restated
 
 
 @lru_cache(maxsize=64)

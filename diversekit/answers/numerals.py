@@ -47,7 +47,8 @@ _NUMBER = re.compile(
         (?:\ +(?P<scale>{_SCALE})\b)?
       | (?P<words>(?:{_WORD}|a(?=\ (?:{_SCALE})))\b
           (?:[ -](?:{_WORD}|{_SCALE})\b|(?<=[dn])(?<!e[ne]),?\ and\ (?:{_WORD})\b)*+)
-        (?:(?P<half>\ and\ a\ half)|[ -](?P<part>{_PART})s?\b|\ point(?P<places>(?:\ (?:{_WORD})\b)+))?
+        (?:(?P<half>\ and\ a\ half)|[ -](?P<part>{_PART})s?\b
+          | \ point(?P<places>(?:\ (?:{_WORD})\b)+))?
     )""",
     re.I | re.X,
 )

@@ -17,11 +17,13 @@ _BRACE = re.compile(r"\\.|[{}]")
 _HASHES = re.compile(r"#### *+([^\n]+)\s*+\Z")
 _TAG = re.compile(r"answer>(.*?)(?:</|\Z)", re.I | re.S)
 _JSON = re.compile(r"""answer["']\s*+:\s*+(?:"((?:\\.|[^"\\])*+)"|([^\n}]+))""", re.I | re.S)
-_CALL = re.compile(r"answer\(([^\n]+)\)", re.I)
+_CALL = re.compile(r"answer\(([^\n]+?)\)(?!\S*\))", re.I)
+_HEADING = re.compile(r"(?:\A|\n)[#* ]*(?:final )?\Z", re.I)
+_UNDER_HEADING = re.compile(r"answer[* ]*+\n\s*+([^\n]+)", re.I)
 _PHRASE = re.compile(
     r"""answer
-    (?: [*_ ]*+ (?:\([^()\n]{1,30}\))? [*_ ]*+ (?:[:=：]|\n)
-      | (?:\ (?:choice|option))? (?:\ (?:to|for|here|from|among|in)\b[^.\n]{0,150}?)? ,?
+    (?: [*_ ]*+ (?:\([^()\n]{1,30}\))? [*_ ]*+ [:=：]
+      | (?:\ (?:choice|option))? (?:\ (?:to|for|here|from|among|in)\b[^.,\n]{0,150}?)? ,?
         \ (?:is|(?:would|should|must|will)\ be)\b (?:,?\ (?:therefore|thus|indeed|actually),?)?
     ) [\s:]*+ (?:[*_]++[\s:]++)? (?:\\\[\s*+|\$\$\s*+)? ([^\n]+)""",
     re.I | re.X,
@@ -29,8 +31,10 @@ _PHRASE = re.compile(
 _NOT_MINE = re.compile(r"(?:wrong|incorrect|common|tempting|previous|your|if the|if my) \Z", re.I)
 _ESCAPE = re.compile(r'\\(["\\/])|\\u([0-9a-fA-F]{4})')
 _WRAPPER = re.compile(r"\\(?:text|math)(?:bf|rm|it|sf|tt)?\s*\{([^{}]*)\}")
-_SENTENCE_END = re.compile(
-    r"\n|[.!?](?<!\b[A-Z]\.)(?<!\b[MD][rs]\.)(?<!\bMrs\.)(?<!\b[SR][ts]\.)[\"”*]*+ ++(?![a-z])"
+_GAP = re.compile(r"""\n|(?<=[.!?"”*]) ++(?![a-z])""")
+_FULL_STOP = re.compile(r"""(?<!\b[A-Z])(?<!\b[MDSJ][rst])(?<!\bMrs)[.!?]["”*]*\Z""")
+_COURTESY = re.compile(
+    r"[Hh]ope (?:th|it)|[Ll]et me know|[Ff]eel free|you have any|\A(?:Well done|Good job|Keep up)"
 )
 
 DECLINES = re.compile(
@@ -75,7 +79,10 @@ def _statement(before: str, rest: str) -> Statement | None:
         value = field[1] if field[2] is None else re.split(r""",\s*(?:["']|\Z)""", field[2])[0]
         return Statement(_ESCAPE.sub(_unescape, value).strip(), True)
     if call := _CALL.match(rest):
-        return Statement(call[1].strip("\"' "), True)
+        hedged = rest.startswith(" or ", call.end()) or before.endswith(" or ")
+        return Statement("?" if hedged else call[1].strip("\"' "), True)
+    if _HEADING.search(before) and (line := _UNDER_HEADING.match(rest)):
+        return Statement(line[1].strip(), False)
     if (phrase := _PHRASE.match(rest)) and not _NOT_MINE.search(before):
         return Statement(phrase[1].strip(), False)
     return None
@@ -103,10 +110,20 @@ def plain(text: str) -> str:
 
 def sentences(text: str) -> list[str]:
     """The sentences and lines of a short text."""
-    return [part for part in map(str.strip, _SENTENCE_END.split(text)) if part]
+    parts, start = [], 0
+    for gap in _GAP.finditer(text):
+        if gap[0] == "\n" or _FULL_STOP.search(text, max(gap.start() - 4, 0), gap.start()):
+            parts.append(text[start : gap.start()])
+            start = gap.end()
+    return [part for part in map(str.strip, [*parts, text[start:]]) if part]
 
 
-def last_sentences(text: str, count: int) -> list[str]:
-    """The closing sentences that hold a letter or digit, latest first."""
+def last_sentences(text: str) -> list[str]:
+    """The closing sentences, latest first, without courtesies and stray punctuation."""
     closing = sentences(text[-REACH:])[len(text) > REACH :]
-    return [part for part in reversed(closing) if any(map(str.isalnum, part))][:count]
+    return [s for s in reversed(closing) if any(map(str.isalnum, s)) and not _COURTESY.search(s)]
+
+
+def conclusion(text: str) -> str:
+    """The last sentence that says something."""
+    return "".join(last_sentences(text)[:1])

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from .format import AnswerFormat
-from .statements import DECLINES, REACH, last_sentences, plain, sentences, statements, visible
+from .statements import DECLINES, REACH, conclusion, plain, sentences, statements, visible
 
-_HIGHLIGHT = re.compile(r'(?:\*\*([^*]+)\*\*|"([^"]+)"|“([^“”]+)”|`([^`]+)`)[.!]?\Z')
+_HIGHLIGHT = re.compile(r'(?:\*\*([^*]+)\*\*|"([^"]+)"|“([^“”]+)”|`([^`]+)`|: ([^\s:]+))[.!]?\Z')
 _COPULA = re.compile(r"(.+?) (?:is|are|was|were):? (.+)")
 _ARTICLE = re.compile(r"\A(?:the|an?) (?=\w\w)")
 
@@ -30,7 +30,7 @@ class TextAnswer(AnswerFormat):
                 said = "".join(sentences(said)[:1])
                 said = re.split(r",? (?:because|since) ", said)[0]
             return _trim(said)
-        closing = "".join(last_sentences(text, 1))
+        closing = conclusion(text)
         if DECLINES.search(closing):
             return None
         if highlight := _HIGHLIGHT.search(closing):

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from .format import AnswerFormat
-from .statements import DECLINES, REACH, last_sentences, plain, statements, visible
+from .statements import DECLINES, REACH, conclusion, plain, sentences, statements, visible
 
 _VERDICTS = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
 # "No" is a verdict only where no noun follows it: not in "no one knows".
@@ -16,6 +16,15 @@ _OPENING = re.compile(rf"\W*(?:(?:probably|likely|most likely|a|A:) \W*)?{_VERDI
 _CLOSING = re.compile(
     rf"(?:\A|[,:] |\b(?:so|is|say|be|therefore|thus) )[^\w\s]*{_VERDICT}{_BOTH}", re.I
 )
+_DENIAL = re.compile(r"\b(?:not?|never|cannot|unlikely|impossible|unable|neither)\b|n['’]t\b", re.I)
+_HEDGE = re.compile(
+    r"\?|\b(?:if|whether|or|may|might|depend\w*|unclear|uncertain|unknown|information|evidence"
+    r"|while|although|though|but|however|false|myth|doubt\w*|only|improbable|difficult|hard|rarely)\b",
+    re.I,
+)
+_CLAUSE_END = re.compile(r"[,;:] | (?:because|since|as|due to) ")
+_FILLER = {"a", "an", "the", "is", "are", "was", "were", "be", "do", "does", "did", "still"}
+_FILLER |= {"can", "could", "will", "would", "has", "have", "had", "any", "ever"}
 
 
 @dataclass(frozen=True)
@@ -31,13 +40,33 @@ class YesNoAnswer(AnswerFormat):
                 return _VERDICTS[verdict[1].lower()]
             if statement.enclosed or DECLINES.search(statement.text):
                 return None
-        closing = plain("".join(last_sentences(text, 1)))
+        closing = plain(conclusion(text))
         verdicts = {_VERDICTS[word.lower()] for word in _CLOSING.findall(closing)}
         if DECLINES.search(closing):
             verdicts.clear()
         if verdict := _OPENING.match(plain(text[:REACH])):
             verdicts.add(_VERDICTS[verdict[1].lower()])
+        if not verdicts:
+            return _echo(closing, question)
         return verdicts.pop() if len(verdicts) == 1 else None
 
     def gold_text(self, gold: object) -> str:
         return {"1": "yes", "0": "no"}.get(str(gold), str(gold))
+
+
+def _echo(sentence: str, question: str) -> str | None:
+    """The verdict of a sentence that repeats the question as a plain statement or denial."""
+    asked = [part for part in sentences(question[-REACH:]) if part.endswith("?")]
+    if not asked or _DENIAL.search(asked[-1]) or _HEDGE.search(sentence):
+        return None
+    wanted = _stems(asked[-1])
+    for clause in _CLAUSE_END.split(sentence):
+        said = iter(_stems(clause))
+        if len(wanted) > 1 and all(stem in said for stem in wanted):  # All of them, in order.
+            return {0: "yes", 1: "no"}.get(len(_DENIAL.findall(clause)))
+    return None
+
+
+def _stems(text: str) -> list[str]:
+    words = re.findall(r"\w+", text.lower())
+    return [word.rstrip("s")[:5] for word in words if word not in _FILLER]
