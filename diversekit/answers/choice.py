@@ -12,6 +12,7 @@ from .options import options_in
 from .statements import DECLINES, REACH, conclusion, plain, sentences, statements, visible
 
 _ITEM = re.compile(r"^[-* ]*+(?:Option )?\(?([A-Z])[).:] .*", re.M)
+_TICK = re.compile(r"(?:[-–—:(] ?|\bis (?:the )?)correct\b|[✓✔✅]", re.I)
 _REJECTS = re.compile(r"\bis (?:not|incorrect|wrong)\b")
 _CONCLUDES = re.compile(
     r"\b(?:therefore|thus|hence|so,|conclu\w+|best|correct|right|closest|most|choose|pick)", re.I
@@ -41,9 +42,11 @@ class ChoiceAnswer(AnswerFormat):
     def extract(self, reply: str, question: str = "") -> str | None:
         options = self.options if isinstance(self.options, Mapping) else options_in(question)
         chosen = _chosen(visible(reply), options)
-        if len(chosen) != 1 or (options and not chosen <= options.keys()):
-            return None
-        return chosen.pop()
+        # Numbered lines may not be the options at all. "X" is the instruction's placeholder.
+        valid = (
+            set(options) if options and "1" not in options else {*options, *ascii_uppercase[:23]}
+        )
+        return chosen.pop() if len(chosen) == 1 and chosen <= valid else None
 
 
 def _chosen(text: str, options: Mapping[str, str]) -> set[str]:
@@ -91,4 +94,7 @@ def _without_review(text: str) -> str:
     # A last item after "The best fit is:", or out of order, is the verdict.
     last = items[-1]
     introduced = last[1] <= items[-2][1] or text[: last.start()].rstrip().endswith(":")
-    return _ITEM.sub("", text).strip() + (f"\nTherefore ({last[1]})" if introduced else "")
+    ticked = [last] if introduced else [item for item in items if _TICK.search(item[0])]
+    verdict = f"Therefore ({ticked[0][1]})\n" if len(ticked) == 1 else ""
+    prose = _ITEM.sub("", text).strip()
+    return f"{prose}\n{verdict}" if introduced else verdict + prose

@@ -19,11 +19,11 @@ _SUPPORT = {"bash", "sh", "shell", "json", "yaml", "toml"}
 _DEFINITION = re.compile(r"\b(?:def|class|function|func|fn) ++(\w++)")
 _LOOKS_LIKE_CODE = re.compile(r"\A(?:SELECT|WITH|INSERT|UPDATE|#include|#!)|[;}]\Z")
 _STRING = r""""(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])*+'?|`[^`]*+`?"""
-_WORD = r"[\w$]++|[-+<>=!&|]{1,2}|\S"
+_WORD = r"[\w$]++|\+\+|--|&&|\|\||\S"
 _TOKENS = {
     comment: re.compile(rf"(?:{pattern})|({_STRING}|{_WORD})", re.S)
     for comment, pattern in {
-        "//": r"(?<!\S)//[^\n]*+|/\*.*?(?:\*/|\Z)",
+        "//": r"(?<![^\s;{}])//[^\n]*+|/\*.*?(?:\*/|\Z)",
         "--": r"--[^\n]*+|/\*.*?(?:\*/|\Z)",
         "#": r"(?<!\S)#[^\n]*+",
     }.items()
@@ -59,7 +59,7 @@ class CodeAnswer(AnswerFormat):
         if tree := _python(answer):
             return tree[0]
         if _SQL.search(answer):
-            tokens = filter(None, _TOKENS["--"].findall(answer.rstrip("; \n")))
+            tokens = [token for token in _TOKENS["--"].findall(answer) if token not in ("", ";")]
             return tuple(token if token[0] in "'\"`" else token.lower() for token in tokens)
         if _C_LIKE.search(answer):
             return tuple(filter(None, _TOKENS["//"].findall(answer)))

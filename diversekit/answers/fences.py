@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 _FENCE = re.compile(r"^([ \t]*+)(`{3,}+|~{3,}+)[ \t]*+([^\s`]*+)[^\n`]*+$", re.M)
+_CROWDED = re.compile(r"(?<=: )(?=```\w++$)|(?<=[^\s`])(?=```\Z)", re.M)
 
 
 class Block(NamedTuple):
@@ -14,6 +15,8 @@ class Block(NamedTuple):
 
 def fenced_blocks(text: str) -> list[Block]:
     """Every block, in order."""
+    # Models start a fence after a colon, and close one on the last line of code.
+    text = _CROWDED.sub("\n", text.replace("\r\n", "\n")) if "```" in text else text
     blocks, opening = [], None
     for fence in _FENCE.finditer(text):
         if opening is None:

@@ -9,6 +9,8 @@ from pydantic_core import from_json
 
 from .fences import fenced_blocks
 
+_OPENING = re.compile(r"[{\[]")
+_DEPTH = {"{": 1, "[": 1, "}": -1, "]": -1}
 _TOKEN = re.compile(r'"(?:\\.|[^"\\\n])*+"?|[{}\[\]]')
 
 
@@ -17,16 +19,21 @@ def json_texts(text: str) -> Iterator[str]:
     yield text
     yield from (block.body for block in reversed(fenced_blocks(text)[-5:]))
     spans: deque[str] = deque(maxlen=10)
-    depth = start = 0
-    for token in _TOKEN.finditer(text):
-        if token[0] in ("{", "["):
-            start = start if depth else token.start()
-            depth += 1
-        elif token[0] in ("}", "]") and depth:
-            depth -= 1
-            if not depth:
-                spans.append(text[start : token.end()])
+    position = 0
+    while opening := _OPENING.search(text, position):
+        position = _end_of(text, opening.start())
+        spans.append(text[opening.start() : position])
     yield from reversed(spans)
+
+
+def _end_of(text: str, start: int) -> int:
+    """Where the bracket at `start` is closed."""
+    depth = 0
+    for token in _TOKEN.finditer(text, start):
+        depth += _DEPTH.get(token[0], 0)
+        if not depth:
+            return token.end()
+    return len(text)
 
 
 def parse_json(text: str) -> Any:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from decimal import Decimal
 from importlib.util import find_spec
+from itertools import islice
 from typing import Any
 
 from ..errors import ConfigError
@@ -11,13 +12,17 @@ from ..extras import require
 from .format import AnswerFormat
 from .math_process import equivalent
 from .number import NumberAnswer
-from .statements import DECLINES, conclusion, sentences, statements, visible
+from .statements import DECLINES, REACH, conclusion, sentences, statements, visible
 
 _FORMULA = re.compile(r"(?<!\\)\$\$?((?:\\.|[^$\\])++)\$|\\\((.+?)\\\)|\\\[(.+?)\\\]")
-_PROSE = re.compile(r"\\text\s*\{[^{}]*\}|\\(?:begin|end)\{\w+\}|\\[a-zA-Z]+|sqrt|sin|cos|tan|log")
+_WORD = re.compile(r"[a-zA-Z]{4}|\b[A-Z][a-z]+\b|\b(?:[a-z]{3}|is) (?![-+=*/])")
+_COMMAND = re.compile(
+    r"\\text\s*\{[^{}]*\}|\\(?:begin|end)\{\w+\}|\\[a-zA-Z]+|sqrt|sin|cos|tan|log"
+)
 _PLAIN_NUMBER = re.compile(r"-?\d{1,50}(?:\.\d{1,50}|/[1-9]\d{0,50})?")
 _PLAIN_ROOT = re.compile(r"(?:(?<!\\)sqrt|√) ?(?:\(([^()]*)\)|(\d+|[a-z]))")
 _LAYOUT = re.compile(r"\s+|\\left|\\right|\\[,!;]|(?<=\\)[dt](?=frac)")
+_ANOTHER_BOX = re.compile(r"\}[$\\) ]*+(?:,? ?(?:and|or) |, ?)[$\\( ]*?(?:\w ?= ?)?\\boxed")
 _NUMBER = NumberAnswer()
 
 
@@ -41,14 +46,18 @@ class MathAnswer(AnswerFormat):
 
     def extract(self, reply: str, question: str = "") -> str | None:
         text = visible(reply)
-        for statement in statements(text):
+        marked = list(islice(statements(text), 10))
+        listed = len(_ANOTHER_BOX.findall(text[-REACH:].rpartition("\n")[2]))
+        if listed and all(box.enclosed and box.text for box in marked[: listed + 1]):
+            return ", ".join(dict.fromkeys(box.text for box in marked[listed::-1])) or None
+        for statement in marked:
             said = statement.text if statement.enclosed else sentences(statement.text)[0]
             if DECLINES.search(said):
                 return None
-            if expression := _expression(said, question):
+            if expression := _expression(said, question, marked=True):
                 return expression
             if statement.enclosed:
-                return said
+                return said or None
         closing = conclusion(text)
         return None if DECLINES.search(closing) else _expression(closing, question)
 
@@ -67,13 +76,14 @@ class MathAnswer(AnswerFormat):
         return str(gold) if r"\boxed" in str(gold) else rf"\boxed{{{gold}}}"
 
 
-def _expression(said: str, question: str) -> str | None:
+def _expression(said: str, question: str, *, marked: bool = False) -> str | None:
     """The formula that a sentence is or ends with, or else its number."""
     said = said.strip("* ").removesuffix(".").strip("* ")
     if not _is_prose(said):
         return _latex(re.sub(r"(?<!\\)(?:\$|\\[()\[\]])", "", said))
     if formulas := _FORMULA.findall(said):
-        formula = "".join(formulas[-1])
+        opens_with_it = _FORMULA.match(said) and marked
+        formula = "".join(formulas[0 if opens_with_it else -1])
         if not _is_prose(formula):
             return _latex(formula)
     if re.search(r"sqrt|[√π^\\]|\bpi\b", said):
@@ -83,9 +93,7 @@ def _expression(said: str, question: str) -> str | None:
 
 
 def _is_prose(text: str) -> bool:
-    return (
-        re.search(r"[a-zA-Z]{4}|(?<![\w\\])(?:[a-zA-Z]{3}|is) ", _PROSE.sub("", text)) is not None
-    )
+    return _WORD.search(_COMMAND.sub("", text)) is not None
 
 
 def _latex(formula: str) -> str | None:

@@ -15,7 +15,7 @@ _OPENING = re.compile(
     re.X,
 )
 _ANOTHER = re.compile(
-    r"""[)\]"]? (?:,\ ?|/|\ &\ |,?\ (?:or|and)\ ) ["(]? ([A-Z])\b (?!\ [a-z]|')
+    r"""[)\]"]? (?:,\ ?|/|\ &\ |,?\ (?:or|and)\ ) ["(]? ([A-Z])\b (?!\)?\ is\b|\ [a-z]|')
     | [^.;\n]{0,80}? \ (?:or|and)\ \(([A-Z])\) (?!\ (?:is|are)\b)""",
     re.X,
 )
@@ -33,14 +33,15 @@ _DENIED_AFTER = re.compile(
     r"[^,;]*?(?:\b(?:not|incorrect|wrong|unlikely|eliminated|ruled out)\b|n't\b)", re.I
 )
 _REASON = re.compile(r" (?:because|since|as|which|and|but) .*")
-_WORD = re.compile(r"(?<![\w)])-?\d+(?:[.,/:]\d+)*|\w+|[+<>=^√π/]")
+_TIGHTEN = re.compile(r"(?<=\d),(?=\d{3}\b)|(?<=\S -) (?=\d)|(?<=\d)\.0++(?!\d)")
+_WORD = re.compile(r"-?\d+(?:[./:]\d+)*|\w+|[+#<>=^√/]")
 
 
 def opening(text: str, options: Mapping[str, str]) -> set[str]:
     """The options that a text opens with, or the one whose words it is."""
     found = _OPENING.match(text)
     label = found[found.lastindex or 0].upper() if found else ""
-    if found and label in options and not any(map(str.isalnum, text[found.end() :])):
+    if found and label in options and not text[found.end() :].strip(')].:*"$ '):
         return {label}
     words = _words(text)
     if exact := {name for name, option in options.items() if _words(option) == words != "  "}:
@@ -85,7 +86,7 @@ def _denied(before: str, after: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _cached_words(text: str) -> str:
-    words = _WORD.findall(text.casefold())
+    words = _WORD.findall(_TIGHTEN.sub("", text.casefold().replace("−", "-")))
     return f" {' '.join(words[len(words) > 1 and words[0] in ('a', 'an', 'the') :])} "
 
 

@@ -13,16 +13,17 @@ from .statements import DECLINES, REACH, last_sentences, sentences, statements, 
 
 _OPERATOR = r"[-+*/×÷^·]|x(?= )|\\times|\\cdot|\\div"
 _TERM_BEFORE = re.compile(
-    rf"(?:[\d)%a-z] ?(?:{_OPERATOR}) ?\(?|\d[:,]|\w\{{|sqrt\(|√|\\frac\{{.*)\Z"
+    rf"(?:(?:[\d)%]|\b[a-z]) ?- ?|[\w)%}}] ?(?!-)(?:{_OPERATOR}) ?)[({{]?\Z"
+    r"|(?:\d[:,]|[\w}]\{|sqrt\(|√|\\frac\{.*)\Z"
 )
 _TERM_AFTER = re.compile(
     rf"%?\)? ?(?:(?:{_OPERATOR}) ?[$({{]?[\d.\\]|\\sqrt|\\pi|[π√])|[:,./]\d|[²³]|[xyn]\b"
 )
-_LABEL = re.compile(r"\b(?:step|case|solution|option|part|method|equation) #?\Z", re.I)
+_LABEL_OR_DENIAL = re.compile(r"\b(?:step|case|solution|option|part|method|not) #?\Z", re.I)
 _ASIDE = re.compile(
     r"(?<=\w) \([^()]*\)(?! ?[-+*/=x×])|,? (?:because|since|which is (?:\w+ ){0,2}than)\b.*"
 )
-_LIST_MARK = re.compile(r"\A\d+[.)] +(?=\S)|\A[-*] +")
+_BARE_OPENING = re.compile(r"(?!1\. )[*$]*+-?\$?\d[\d,]*+(?:\.\d++)?%?\**+(?:\.? *+\n|\. )")
 
 
 @dataclass(frozen=True)
@@ -45,24 +46,25 @@ class NumberAnswer(AnswerFormat):
                     return _result(_stated(said, found, question, text), question)
             elif statement.enclosed or DECLINES.search(said):
                 return None
-        for sentence in last_sentences(text)[:3]:
+        opening = _BARE_OPENING.match(text[:50])
+        for sentence in [opening[0]] if opening else last_sentences(text)[:3]:
             if DECLINES.search(sentence):
                 return None
-            sentence = _prepare(_LIST_MARK.sub("", sentence))
+            sentence = _prepare(sentence)
             found = numerals(sentence)
             if not _only_pronouns(sentence, found):
                 return _result(_conclusion(sentence, found, question, text), question)
         return None
 
     def key(self, answer: Any) -> Any:
-        if not isinstance(answer, float) or not 1e-3 < abs(answer) < 1e12:
+        if not isinstance(answer, float) or not abs(answer) < 1e9:
             return answer
-        answer = float(f"{answer:.14g}")
+        answer = float(f"{answer:.14g}")  # Floating-point noise is not a different answer.
         places = len(repr(answer).partition(".")[2])
-        if places >= 3:
+        if places >= 3 and abs(answer) > 0.01:
             simple = Fraction(answer).limit_denominator(12 if places == 3 else 100)
             if round(float(simple), places) == answer:
-                return float(simple)
+                return float(f"{float(simple):.14g}")
         return answer
 
 
@@ -116,7 +118,7 @@ def _alone(sentence: str, number: Numeral) -> bool:
     return not (
         _TERM_AFTER.match(sentence, number.end)
         or _TERM_BEFORE.search(before)
-        or _LABEL.search(before)
+        or _LABEL_OR_DENIAL.search(before)
     )
 
 
@@ -136,6 +138,6 @@ def _result(number: Numeral | None, question: str) -> int | float | None:
     if number is None or abs(number.value) > 10**300:
         return None
     value = number.value
-    if number.scale > 1 and re.search(r"(?:in|many) (?:thousand|[mb]illion)", question):
+    if number.scale > 1 and re.search(r"(?:in|many) (?:dozen|thousand|[mb]illion)", question):
         value /= number.scale
     return int(value) if value.denominator == 1 else float(value)

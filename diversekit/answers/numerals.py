@@ -12,7 +12,7 @@ _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _WORDS = {word: value for value, word in enumerate(_SMALL.split())}
 _WORDS |= {word: 10 * value for value, word in enumerate(_TENS.split(), 2)}
 _SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
-_SCALES |= {"trillion": 10**12}
+_SCALES |= {"trillion": 10**12, "dozen": 12}
 _PARTS = {"half": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5, "eighth": 8, "tenth": 10}
 _WORD, _SCALE, _PART = ("|".join(words) for words in (_WORDS, _SCALES, _PARTS))
 
@@ -22,14 +22,16 @@ _REWRITES = [
         (r"<<[^<>]*>>", ""),  # Calculator notes, as in GSM8K.
         (r"\{,\}|,\\! ?|(?<=\d)(?:\\,|\\ |[ \xa0\u2009\u202f])(?=\d{3}(?![\d/]))", ","),
         (
-            r"\\[dt]?frac ?(?:\{ ?(-?[\d,]+) ?\}|(\d)) ?(?:\{ ?([\d,]+) ?\}|(\d))",
+            r"\\[dt]?frac ?(?:\{ ?(-?[\d.,]+) ?\}|(\d)) ?(?:\{ ?([\d.,]+) ?\}|(\d))",
             r" \1\2/\3\4",
         ),
         (r"(?<![\w)] )(?<![\w)])- (?=\d+/)", "-"),
         (r"\\(?:text|math)(?:bf|rm|it)?\s*\{([^{}]*)\}", r" \1"),
         (r"\^\s*\{?\\circ\}?|\\(?=[$%])|\\[()\[\]!]|\\left|\\right", ""),
         (r"(?<=[a-zA-Z]{2})\s*\^\{?[23]\}?|(?<=\bm)\^\{?[23]\}?", ""),  # Square and cubic units.
-        (r"\\[,;: ]", " "),
+        (r"\\[,;: ]|\b(?:USD|EUR|GBP|Rs\.?)(?=\d)", " "),
+        (r"([$€£][\d.]{1,9})[kK]\b", r"\1 thousand"),
+        (r"([$€£][\d.]{1,9})M\b", r"\1 million"),
         (r"\\approx|≈", "="),
     ]
 ]
@@ -37,11 +39,12 @@ _SIGNS = str.maketrans(
     {"−": "-", "–": "-", "⁄": "/", "½": " 1/2", "⅓": " 1/3", "⅔": " 2/3", "¼": " 1/4", "¾": " 3/4"}
 )
 _DIGITS = r"(?:\d{1,3}(?:,\d{2,3})*,\d{3}(?!\d)|\d+)"
+_DECIMAL = rf"{_DIGITS}(?:\.\d+)?"
 _NUMBER = re.compile(
     rf"""(?<![\w.])
     (?P<sign>(?<![)%-])-|negative\ |(?<!\d\ )minus\ )? (?:[$€£¥₹]\ ?(?P<inner_sign>-)?)?
-    (?: (?:(?P<whole>\d+)\ (?:and)?\ ?)? (?P<over>{_DIGITS})\ ?/\ ?(?P<under>{_DIGITS})(?![./]?\d)
-      | (?P<digits>{_DIGITS}(?:\.\d+)?|\.\d+|\d+\.(?=\\over))
+    (?: (?:(?P<whole>\d+)\ (?:and)?\ ?)? (?P<over>{_DECIMAL})\ ?/\ ?(?P<under>{_DECIMAL})(?![./]?\d)
+      | (?P<digits>{_DECIMAL}|\.\d+|\d+\.(?=\\over))
         (?: \.?\\overline\{{(?P<period>\d+)\}} | (?P<dots>\.\.\.|…|\\l?dots)
           | (?:e|\ ?(?:[x×*]|\\times|\\cdot)\ ?10\^[{{(]?)(?P<power>[-+]?\d+)[}})]? )?
         (?:\ +(?P<scale>{_SCALE})\b)?
@@ -62,7 +65,7 @@ class Numeral(NamedTuple):
     end: int
     spelled: bool
     scale: int
-    """What a word such as "million" after its digits multiplied it by."""
+    """What a last word such as "million" multiplied it by."""
 
 
 def normalize(text: str) -> str:
@@ -79,11 +82,11 @@ def numerals(text: str) -> list[Numeral]:
     found = []
     for match in _NUMBER.finditer(text):
         try:
-            scale = _SCALES[match["scale"].lower()] if match["scale"] else 1
-            value = _magnitude(match) * scale
+            value = _magnitude(match) * _SCALES.get((match["scale"] or "").lower(), 1)
         except (ArithmeticError, KeyError, ValueError):
             continue
         signed = -value if match["sign"] or match["inner_sign"] else value
+        scale = _SCALES.get(match[0].rpartition(" ")[2].lower(), 1)
         found.append(Numeral(signed, match.start(), match.end(), bool(match["words"]), scale))
     return found
 
@@ -92,8 +95,8 @@ def _magnitude(match: re.Match[str]) -> Fraction:
     if match["words"]:
         return _spelled(match)
     if match["over"]:
-        over, under = (int(match[name].replace(",", "")) for name in ("over", "under"))
-        return int(match["whole"] or 0) + Fraction(over, under)
+        over, under = (Fraction(match[name].replace(",", "")) for name in ("over", "under"))
+        return int(match["whole"] or 0) + over / under
     whole, _, places = match["digits"].replace(",", "").partition(".")
     value = Fraction(int(whole + places), 10 ** len(places))
     repeat = re.search(r"(\d{1,6}?)\1+\Z", places) if match["dots"] else None
@@ -109,8 +112,8 @@ def _magnitude(match: re.Match[str]) -> Fraction:
 def _spelled(match: re.Match[str]) -> Fraction:
     total = group = 0
     for word in re.findall(r"\w+", match["words"].lower()):
-        if word == "hundred":
-            group = (group or 1) * 100
+        if word in ("hundred", "dozen"):
+            group = (group or 1) * _SCALES[word]
         elif word in _SCALES:
             total, group = total + (group or 1) * _SCALES[word], 0
         else:

@@ -1,9 +1,10 @@
 """A structured object as the answer."""
 
+import re
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter
@@ -36,6 +37,9 @@ class SchemaAnswer(AnswerFormat):
             raise ConfigError(f"{self.schema!r:.80} is not a type with a JSON Schema.") from error
         object.__setattr__(self, "json_schema", schema)
         object.__setattr__(self, "ignore", field_names(self.ignore))
+        fields = schema.get("properties", self.ignore)
+        if unknown := [name for name in self.ignore if name not in fields]:
+            raise ConfigError(f"ignore names {unknown}, but the fields are {list(fields)}.")
         if self.instruction:
             instruction = self.instruction.replace("{schema}", to_json(schema).decode())
             object.__setattr__(self, "instruction", instruction)
@@ -45,9 +49,7 @@ class SchemaAnswer(AnswerFormat):
         return type(self), (self.schema, self.instruction, self.ignore)
 
     def extract(self, reply: str, question: str = "") -> Any:
-        # JSON first: a string inside it may mention a thinking tag.
-        whole = [reply] if reply.lstrip().startswith(("{", "[", '"')) else []
-        for text in chain(whole, json_texts(visible(reply))):
+        for text in json_texts(_answer_part(reply)):
             try:
                 return self._validate(text)
             except ValueError:
@@ -65,7 +67,10 @@ class SchemaAnswer(AnswerFormat):
         return gold if is_json else to_json(gold, by_alias=True).decode()
 
     def _dump(self, answer: Any) -> Any:
-        return self._adapter.dump_python(answer, warnings=False)
+        if isinstance(answer, dict):  # As `Samples.load` gives it.
+            with suppress(ValueError):
+                answer = self._adapter.validate_json(to_json(answer))
+        return self._adapter.dump_python(answer, by_alias=True, warnings=False)
 
     @cached_property
     def _adapter(self) -> TypeAdapter[Any]:
@@ -78,6 +83,15 @@ class SchemaAnswer(AnswerFormat):
         return self._adapter.validate_json
 
 
+def _answer_part(reply: str) -> str:
+    """A reply without its thinking, unless the tag is only text inside its JSON."""
+    try:
+        parse_json(reply)
+    except ValueError:
+        return visible(reply)
+    return reply
+
+
 def field_names(ignore: Any) -> tuple[str, ...]:
     """One name or several, as a tuple."""
     return (ignore,) if isinstance(ignore, str) else tuple(ignore)
@@ -86,10 +100,17 @@ def field_names(ignore: Any) -> tuple[str, ...]:
 def _json_schema_validator(schema: dict[str, Any]) -> Callable[[str], Any]:
     import jsonschema  # type: ignore[import-untyped,unused-ignore]
     from referencing import Registry
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
 
     kind = jsonschema.validators.validator_for(schema)
     try:
         kind.check_schema(schema)
+        resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
+        for reference in re.findall(r'"\$ref":"([^"]*)"', to_json(schema).decode()):
+            resolver.lookup(reference)
+    except Unresolvable as error:
+        raise ConfigError(f"The JSON Schema refers to {error.ref!r}, which it lacks.") from error
     except jsonschema.SchemaError as error:
         raise ConfigError(f"The JSON Schema is not valid: {error.message}") from error
     validator = kind(schema, registry=Registry())  # An empty registry never fetches a `$ref`.

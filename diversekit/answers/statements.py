@@ -8,15 +8,21 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..thinking import split_thinking
+
 REACH = 1_000
 """The most characters that an answer or a sentence is taken to have."""
 
 _MARKER = re.compile(r"\\boxed|\\fbox|####|answer|Answer|ANSWER")
-_BOX = re.compile(r"\\(?:boxed|fbox)\s*+(?:(\{)|([^\s$]+))")
+_BOX = re.compile(r"\\(?:boxed|fbox)\s*+(?:\{|([^\s$]+))")
 _BRACE = re.compile(r"\\.|[{}]")
 _HASHES = re.compile(r"#### *+([^\n]+)\s*+\Z")
 _TAG = re.compile(r"answer>(.*?)(?:</|\Z)", re.I | re.S)
-_JSON = re.compile(r"""answer["']\s*+:\s*+(?:"((?:\\.|[^"\\])*+)"|([^\n}]+))""", re.I | re.S)
+_FIELD = re.compile(r"""(?:answer|Answer|ANSWER)["'] *+:""")
+_OTHER_FIELD = re.compile(r'"(?:result|choice|verdict)" *+:')
+_VALUE = re.compile(
+    r"""\s*+(?:"((?:\\.|[^"\\])*+)"|'([^']*+)'|(\[[^\]]*+\]|[^"\n,}][^\n,}]*+))""", re.S
+)
 _CALL = re.compile(r"answer\(([^\n]+?)\)(?!\S*\))", re.I)
 _HEADING = re.compile(r"(?:\A|\n)[#* ]*(?:final )?\Z", re.I)
 _UNDER_HEADING = re.compile(r"answer[* ]*+\n\s*+([^\n]+)", re.I)
@@ -25,14 +31,22 @@ _PHRASE = re.compile(
     (?: [*_ ]*+ (?:\([^()\n]{1,30}\))? [*_ ]*+ [:=：]
       | (?:\ (?:choice|option))? (?:\ (?:to|for|here|from|among|in)\b[^.,\n]{0,150}?)? ,?
         \ (?:is|(?:would|should|must|will)\ be)\b (?:,?\ (?:therefore|thus|indeed|actually),?)?
+        (?!\ (?:not|found|obtained|calculated|computed|determined|derived|based|as\ follows)\b)
     ) [\s:]*+ (?:[*_]++[\s:]++)? (?:\\\[\s*+|\$\$\s*+)? ([^\n]+)""",
     re.I | re.X,
 )
-_NOT_MINE = re.compile(r"(?:wrong|incorrect|common|tempting|previous|your|if the|if my) \Z", re.I)
+_NOT_MINE = re.compile(
+    r"\b(?:wrong|incorrect|common|tempting|previous|your|this|that|if the|if my) \Z", re.I
+)
+_RETRACTS = re.compile(
+    r"I made an? (?:mistake|error)|[Tt]hat(?:'s| is| was) (?:wrong|incorrect|not right)"
+    r"|Oops|Correction:"
+)
 _ESCAPE = re.compile(r'\\(["\\/])|\\u([0-9a-fA-F]{4})')
 _WRAPPER = re.compile(r"\\(?:text|math)(?:bf|rm|it|sf|tt)?\s*\{([^{}]*)\}")
 _GAP = re.compile(r"""\n|(?<=[.!?"”*]) ++(?![a-z])""")
 _FULL_STOP = re.compile(r"""(?<!\b[A-Z])(?<!\b[MDSJ][rst])(?<!\bMrs)[.!?]["”*]*\Z""")
+_LIST_MARK = re.compile(r"^ *+(?:\d{1,2}[.)]|[-*•]) ++(?=\S)", re.M)
 _COURTESY = re.compile(
     r"[Hh]ope (?:th|it)|[Ll]et me know|[Ff]eel free|you have any|\A(?:Well done|Good job|Keep up)"
 )
@@ -40,7 +54,8 @@ _COURTESY = re.compile(
 DECLINES = re.compile(
     r"\b(?:none of the|not (?:one of|among|listed)|(?:not|n't have) (?:have )?enough|insufficient"
     r"|(?:can(?:no|')t|unable to|impossible to|not possible to) (?:be )?"
-    r"(?:determin|answer|say|tell|solv|calculat|provid)|(?:do not|don't) know|not sure)",
+    r"(?:determin|answer|say|tell|solv|calculat|provid)|(?:do not|don't) know|not sure"
+    r"|is (?:unknown|unclear|undefined))",
     re.I,
 )
 """Words with which a reply declines to answer."""
@@ -51,41 +66,58 @@ class Statement(NamedTuple):
 
     text: str
     enclosed: bool
-    """Whether `text` is the answer and nothing else, as in a box, not the rest of a line."""
+    """Whether `text` is the answer and nothing else, as in a box, not the rest of a line.
+
+    An enclosed answer that is cut off or hedged is empty.
+    """
 
 
 def visible(reply: str) -> str:
     """A reply without its thinking."""
-    return reply.rpartition("</think>")[2].partition("<think>")[0].strip()
+    return split_thinking(reply)[1].strip()
 
 
 def statements(text: str) -> Iterator[Statement]:
-    """The last few marked answers, latest first, since a reply may correct itself."""
-    for marker in reversed(deque(_MARKER.finditer(text), maxlen=20)):
+    """The last few marked answers that still stand, latest first: a reply may correct itself."""
+    # The other fields of a JSON reply are working, whatever they say.
+    fields = _last(_FIELD, text) or (_last(_OTHER_FIELD, text) if text.endswith(("}", "`")) else [])
+    for marker in fields or _last(_MARKER, text):
         before = text[max(marker.start() - 20, 0) : marker.start()]
-        statement = _statement(before, text[marker.start() : marker.start() + REACH])
-        if statement and statement.text:
-            yield statement
+        rest = text[marker.start() : marker.start() + REACH]
+        statement = _field(rest) if fields else _statement(before, rest)
+        if statement is None:
+            continue
+        if not fields and _RETRACTS.search(rest):
+            return
+        yield statement
+
+
+def _last(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
+    return list(deque(pattern.finditer(text), maxlen=20))[::-1]
+
+
+def _field(rest: str) -> Statement:
+    value = _VALUE.match(rest, rest.find(":") + 1)
+    text = "" if value is None else _ESCAPE.sub(_unescape, value[value.lastindex or 0]).strip()
+    if box := _BOX.search(text):
+        text = box[1] or _braced(text[box.end() :])
+    return Statement("" if text == "null" else text, True)
 
 
 def _statement(before: str, rest: str) -> Statement | None:
     if box := _BOX.match(rest):
-        return Statement((box[2] or _braced(rest[box.end() :])).strip(), True)
-    if hashes := _HASHES.match(rest):
-        return Statement(hashes[1].strip(), False)
+        echoes_instruction = rest.startswith("}", box.end())
+        text = box[1] or _braced(rest[box.end() :])
+        return None if echoes_instruction else Statement(text.strip(), True)
     if before.lower().endswith(("<", "<final_")) and (tag := _TAG.match(rest)):
         return Statement(tag[1].strip(), True)
-    if field := _JSON.match(rest):
-        value = field[1] if field[2] is None else re.split(r""",\s*(?:["']|\Z)""", field[2])[0]
-        return Statement(_ESCAPE.sub(_unescape, value).strip(), True)
     if call := _CALL.match(rest):
         hedged = rest.startswith(" or ", call.end()) or before.endswith(" or ")
-        return Statement("?" if hedged else call[1].strip("\"' "), True)
-    if _HEADING.search(before) and (line := _UNDER_HEADING.match(rest)):
-        return Statement(line[1].strip(), False)
-    if (phrase := _PHRASE.match(rest)) and not _NOT_MINE.search(before):
-        return Statement(phrase[1].strip(), False)
-    return None
+        return Statement("" if hedged else call[1].strip("\"' "), True)
+    line = _HASHES.match(rest) or (_HEADING.search(before) and _UNDER_HEADING.match(rest))
+    if not line and not _NOT_MINE.search(before):
+        line = _PHRASE.match(rest)
+    return Statement(line[1].strip(), False) if line and line[1].strip() else None
 
 
 def _braced(text: str) -> str:
@@ -105,7 +137,7 @@ def _unescape(escape: re.Match[str]) -> str:
 
 def plain(text: str) -> str:
     """Text without LaTeX's font commands and math delimiters, or Markdown's bold and code."""
-    return re.sub(r"\\[()\[\]]|\*\*|__|`", "", _WRAPPER.sub(r"\1", text)).strip()
+    return re.sub(r"\\[()\[\]]|\*\*|`", "", _WRAPPER.sub(r"\1", text)).strip()
 
 
 def sentences(text: str) -> list[str]:
@@ -120,7 +152,8 @@ def sentences(text: str) -> list[str]:
 
 def last_sentences(text: str) -> list[str]:
     """The closing sentences, latest first, without courtesies and stray punctuation."""
-    closing = sentences(text[-REACH:])[len(text) > REACH :]
+    tail = _LIST_MARK.sub("", text[-REACH:]) if "\n" in text else text[-REACH:]
+    closing = sentences(tail)[len(text) > REACH :]
     return [s for s in reversed(closing) if any(map(str.isalnum, s)) and not _COURTESY.search(s)]
 
 

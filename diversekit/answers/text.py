@@ -35,11 +35,11 @@ class TextAnswer(AnswerFormat):
             return None
         if highlight := _HIGHLIGHT.search(closing):
             return _trim(highlight[highlight.lastindex or 0])
-        # "The capital of France is Paris", asked for the capital of France.
-        if (claim := _COPULA.match(closing)) and {"the"} < _words(claim[1]) | {"the"} <= _words(
-            f"the {question}"
-        ):
-            return _trim(claim[2])
+        if claim := _COPULA.match(closing):
+            # "The capital of France is Paris": one side repeats the question, the other answers it.
+            new = [side for side in claim.groups() if not _words(side) <= _words(question[-REACH:])]
+            if len(new) == 1:
+                return _trim(new[0])
         return _trim(text) if "\n" not in text and len(text) <= REACH else None
 
     def key(self, answer: Any) -> str:
@@ -55,4 +55,4 @@ def _trim(text: str) -> str | None:
 
 
 def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text.casefold()))
+    return set(re.findall(r"\w+", text.casefold())) - {"the", "it"}

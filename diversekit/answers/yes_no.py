@@ -8,9 +8,8 @@ from .statements import DECLINES, REACH, conclusion, plain, sentences, statement
 
 _VERDICTS = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
 # "No" is a verdict only where no noun follows it: not in "no one knows".
-_VERDICT = (
-    r"(yes\b|(?:no|true|false)(?= ?[^\w\s-]| [-–—]| *\n| *\Z| (?:because|since|as|it|the)\b))"
-)
+_NOT_A_NOUN = "because|since|as|it|the|they|he|she|you|there"
+_VERDICT = rf"(yes\b|(?:no|true|false)(?= ?[^\w\s-]| [-–—]| *\n| *\Z| (?:{_NOT_A_NOUN})\b))"
 _BOTH = r"(?!\W*(?:or|and|/)\W*(?:yes|no|true|false)\b)"
 _OPENING = re.compile(rf"\W*(?:(?:probably|likely|most likely|a|A:) \W*)?{_VERDICT}{_BOTH}", re.I)
 _CLOSING = re.compile(
