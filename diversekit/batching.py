@@ -30,10 +30,14 @@ class Batcher(Generic[In, Out]):
 
     async def submit(self, items: Sequence[In]) -> Sequence[Out]:
         """The results for `items`, in order."""
+        return await asyncio.wrap_future(self.enqueue(items))
+
+    def enqueue(self, items: Sequence[In]) -> Future[Sequence[Out]]:
+        """`submit` without the waiting."""
         future: Future[Sequence[Out]] = Future()
         self._waiting.append((items, future))
         self._thread.submit(self._run_next_batch)
-        return await asyncio.wrap_future(future)
+        return future
 
     def _run_next_batch(self) -> None:
         if not self._waiting:

@@ -1,0 +1,147 @@
+"""One reliable, metered request: limits, budget, deadline and retries around a transport."""
+
+import asyncio
+import random
+from dataclasses import dataclass, field, replace
+
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
+
+from ..candidate import Reply
+from ..errors import ConfigError, LLMError, TransientError, UnreachableError
+from ..usage import Usage, record_usage
+from .budget import Budget, Charge
+from .limits import Limits
+from .scope import current_scope
+from .transport import Call, Completion, Transport, estimate_tokens
+
+FIRST_BACKOFF_SECONDS = 0.5
+MAX_WAIT_SECONDS = 120.0
+
+# What a reply is taken to need when the call sets no `max_tokens`.
+_USUAL_REPLY_TOKENS = 256
+_LONG_REPLY_TOKENS = 4096
+
+
+@dataclass
+class Dispatcher:
+    """Sends the requests of one `LLM`."""
+
+    model: str
+    transport: Transport
+    limits: Limits
+    timeout: float | None = None
+    retries: int = 0
+    budget: Budget | None = None
+    usage: Usage = field(default_factory=Usage)
+    _has_answered: bool = False
+
+    async def send(self, call: Call) -> tuple[list[Reply], Usage]:
+        """The replies, and the usage of the attempt that gave them."""
+        retrying = AsyncRetrying(
+            retry=retry_if_exception_type((TransientError, UnreachableError)),
+            stop=self._should_give_up,
+            wait=self._seconds_to_wait,
+            reraise=True,
+        )
+        return await retrying(self._attempt, call)
+
+    def _should_give_up(self, state: RetryCallState) -> bool:
+        # A server that never answered is more likely a wrong address than a restart.
+        unknown = isinstance(_error_of(state), UnreachableError) and not self._has_answered
+        retries = min(self.retries, 2) if unknown else self.retries
+        return state.attempt_number > retries or state.upcoming_sleep > MAX_WAIT_SECONDS
+
+    def _seconds_to_wait(self, state: RetryCallState) -> float:
+        asked: float | None = getattr(_error_of(state), "retry_after", None)
+        if asked is None:
+            backoff: float = FIRST_BACKOFF_SECONDS * 2 ** min(state.attempt_number - 1, 6)
+            return backoff * random.uniform(0.5, 1.0)
+        if asked <= MAX_WAIT_SECONDS:
+            self.limits.pause(asked)
+        return asked
+
+    async def _attempt(self, call: Call) -> tuple[list[Reply], Usage]:
+        await self.transport.prepare()
+        scope = current_scope.get()
+        budgets = [] if scope.transport else [*dict.fromkeys(filter(None, (self.budget, *scope.budgets)))]
+        if any(b.usd is not None for b in budgets) and self.transport.price(0, 0) is None:
+            raise ConfigError(
+                f"A dollar budget cannot be kept for {self.model}, whose price is unknown. "
+                "Give LLM its usd_per_million, or budget tokens or calls."
+            )
+        expected = self._estimate(call, call.max_tokens or _USUAL_REPLY_TOKENS)
+        most = self._estimate(call, call.max_tokens or _LONG_REPLY_TOKENS)
+        async with self.limits.admit(expected.tokens):
+            reserved, charge, usage = [], Charge(), None
+            try:
+                for budget in budgets:
+                    await budget.reserve(most)
+                    reserved.append(budget)
+                # Until the response says otherwise, the call was made at a cost we do not know.
+                charge, usage = expected, self._usage_of(Completion([]))
+                completion = await self._send_once(call)
+                usage = self._usage_of(completion)
+                charge = self._charge_for(call, completion, usage)
+            except ConfigError:  # Refused before anything was sent.
+                charge, usage = Charge(), None
+                raise
+            except LLMError as error:
+                if not isinstance(error.__cause__, TimeoutError):
+                    charge = Charge(calls=1)
+                raise
+            finally:
+                self.limits.add_tokens(charge.tokens - expected.tokens)
+                for budget in reserved:
+                    budget.settle(most, charge)
+                if usage:
+                    self.usage += usage
+                    record_usage(usage)
+        self._has_answered = True
+        if not completion.replies:
+            raise TransientError(f"{self.model} answered without any choice.")
+        return completion.replies, usage
+
+    async def _send_once(self, call: Call) -> Completion:
+        pieces: list[str] = []
+        watch = call.watch
+
+        def keep(piece: str) -> bool:
+            pieces.append(piece)
+            return watch is not None and watch(piece)
+
+        try:
+            async with asyncio.timeout(self.timeout):
+                return await self.transport.send(replace(call, watch=keep) if watch else call)
+        except (TimeoutError, TransientError, UnreachableError) as error:
+            if pieces:  # The watcher has used this text, so a retry could not continue it.
+                return Completion([Reply(text="".join(pieces), finish_reason="error")])
+            if not isinstance(error, TimeoutError):
+                raise
+            raise TransientError(
+                f"{self.model} did not finish within {self.timeout} s. "
+                "Raise timeout, or lower max_tokens or max_concurrency."
+            ) from error
+
+    def _usage_of(self, completion: Completion) -> Usage:
+        tokens = completion.input_tokens or 0, completion.output_tokens or 0
+        return Usage(
+            calls=1,
+            input_tokens=tokens[0],
+            output_tokens=tokens[1],
+            cost=completion.cost or self.transport.price(*tokens),
+            unmetered_calls=int(completion.output_tokens is None),
+        )
+
+    def _charge_for(self, call: Call, completion: Completion, usage: Usage) -> Charge:
+        if not usage.unmetered_calls:
+            return Charge(usage.cost or 0.0, usage.total_tokens, 1)
+        written = sum(len(reply.text) + len(reply.reasoning or "") for reply in completion.replies)
+        return self._estimate(call, estimate_tokens(written // call.n))
+
+    def _estimate(self, call: Call, tokens_per_reply: int) -> Charge:
+        tokens = call.estimated_input_tokens, call.n * tokens_per_reply
+        return Charge(self.transport.price(*tokens) or 0.0, sum(tokens), 1)
+
+
+def _error_of(state: RetryCallState) -> BaseException | None:
+    return state.outcome.exception() if state.outcome else None

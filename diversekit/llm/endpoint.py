@@ -1,0 +1,63 @@
+"""Where a model is, and which key may be sent there."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..errors import ConfigError
+
+_NO_KEY = "no-key"
+
+
+@dataclass(frozen=True, repr=False)
+class Endpoint:
+    model: str
+    api_bases: tuple[str, ...] = ()
+    api_key: str | None = None
+
+    @classmethod
+    def checked(
+        cls, model: str, api_base: str | Sequence[str] | None, api_key: str | None
+    ) -> "Endpoint":
+        if not isinstance(model, str) or not model.strip():
+            raise ConfigError(f'Expected an LLM or a name such as "openai/gpt-5-mini": {model!r}.')
+        bases = (api_base,) if isinstance(api_base, str) else tuple(api_base or ())
+        endpoint = cls(model, bases, api_key and api_key.strip())
+        if api_base is not None and not (bases and all(re.match("https?://.", b) for b in bases)):
+            raise ConfigError(
+                "api_base must be a URL such as http://localhost:8000/v1, or a list of them, "
+                f"not {endpoint.redact(repr(api_base))}."
+            )
+        if bases and endpoint.is_local:
+            raise ConfigError("A local/ model takes no api_base. For a server, use hosted_vllm/.")
+        return endpoint
+
+    @property
+    def is_local(self) -> bool:
+        return self.model.startswith("local/")
+
+    def key_for(self, provider: str) -> str | None:
+        """The key to give LiteLLM; `None` lets it read the provider's environment variable.
+
+        LiteLLM would send that variable to any `api_base`, so it is used only with the provider's
+        own address, or with the one that the environment pairs it with.
+        """
+        paired = {
+            os.environ.get(f"{provider.upper()}_{name}", "").rstrip("/")
+            for name in ("API_BASE", "BASE_URL")
+        }
+        if self.api_key or all(base.rstrip("/") in paired for base in self.api_bases):
+            return self.api_key or None
+        return _NO_KEY
+
+    def redact(self, text: str) -> str:
+        """Remove keys, which a server may echo in its errors, and passwords in URLs."""
+        held = [v for k, v in os.environ.items() if k.endswith("_API_KEY") and len(v) >= 8]
+        for key in filter(None, [self.api_key, *held]):
+            text = re.sub(rf"(?<![A-Za-z]){re.escape(key)}(?![A-Za-z])", "***", text)
+        return re.sub(r"(?<=://)[^/@\s]+@|(?<=[?&]key=)[^&\s]+", "", text)
+
+    def __repr__(self) -> str:
+        places = " and ".join(sorted(self.api_bases))
+        return self.redact(f"{self.model} at {places}") if places else self.model

@@ -1,0 +1,51 @@
+"""What LiteLLM knows about one model: its provider, price and parameters."""
+
+from typing import Any
+
+from ..errors import ConfigError, ModelNotFoundError
+from .endpoint import Endpoint
+from .litellm_loader import load_litellm
+
+# Sampling parameters outside OpenAI's set that Gemini's route drops without a word.
+_LOST_ON_GEMINI = {"repetition_penalty", "min_p", "chat_template_kwargs"}
+
+
+class Route:
+    """Building one imports LiteLLM, so do it off the event loop."""
+
+    def __init__(self, endpoint: Endpoint, usd_per_million: tuple[float, float] | None) -> None:
+        self.litellm = load_litellm()
+        try:
+            name, self.provider, *_ = self.litellm.get_llm_provider(endpoint.model)
+        except self.litellm.BadRequestError:
+            raise ModelNotFoundError(
+                f"{endpoint.model!r} names no provider. Put one in front, such as openai/, "
+                "anthropic/, hosted_vllm/ for a vLLM server, or local/ to run it in process."
+            ) from None
+        self.api_key = endpoint.key_for(self.provider)
+        supported = self.litellm.get_supported_openai_params(name, self.provider) or ()
+        self.takes_n = "n" in supported
+        self.usd_per_million = usd_per_million or self._listed_price(name)
+
+    def _listed_price(self, name: str) -> tuple[float, float] | None:
+        if self.provider in ("hosted_vllm", "ollama", "ollama_chat"):  # Looking asks the server.
+            return None
+        try:
+            info = self.litellm.get_model_info(name, self.provider)
+        except Exception:  # LiteLLM raises a bare Exception for a model that it does not list.
+            return None
+        prices = info.get("input_cost_per_token") or 0, info.get("output_cost_per_token") or 0
+        return (prices[0] * 1e6, prices[1] * 1e6) if any(prices) else None
+
+    def arguments(self, params: dict[str, Any]) -> dict[str, Any]:
+        """The user's parameters as LiteLLM needs them, so that none is lost on the way."""
+        arguments = dict(params)
+        if self.provider in ("gemini", "vertex_ai") and (lost := _LOST_ON_GEMINI & params.keys()):
+            raise ConfigError(f"Gemini does not take {', '.join(sorted(lost))}. Leave it out.")
+        if self.provider.startswith("ollama") and "repetition_penalty" in arguments:
+            arguments["repeat_penalty"] = arguments.pop("repetition_penalty")
+        if self.litellm.drop_params and "drop_params" not in params:
+            # The host's global switch would drop them, and beats a per-call `drop_params=False`.
+            named = params.keys() & set(self.litellm.OPENAI_CHAT_COMPLETION_PARAMS)
+            arguments.setdefault("allowed_openai_params", sorted(named))
+        return arguments

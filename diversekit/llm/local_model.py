@@ -1,0 +1,154 @@
+"""Batched generation on transformers, in which each row has its own settings, seed and end."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+import transformers
+
+from ..candidate import Reply
+from ..errors import ConfigError, PromptTooLongError
+from ..extras import loading_model
+from ..messages import text_of
+from .local_sampling import TokenSampler, check_params
+from .transport import Call
+
+DEFAULT_MAX_TOKENS = 2048
+
+
+@dataclass
+class Row:
+    """One reply in the making. The generating thread writes it, and the event loop reads it."""
+
+    prompt: list[int]
+    sampler: TokenSampler
+    max_tokens: int
+    stop: list[str]
+    streamed: bool
+    logprobs: list[float] | None
+    on_progress: Callable[[], None] = lambda: None
+    output: list[int] = field(default_factory=list)
+    text: str = ""
+    finish_reason: str | None = None
+
+    def reply(self) -> Reply:
+        return Reply(text=self.text, logprobs=self.logprobs, finish_reason=str(self.finish_reason))
+
+
+class LocalModel:
+    def __init__(self, name: str) -> None:
+        device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
+        with loading_model(name):
+            self._tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+            self._model = transformers.AutoModelForCausalLM.from_pretrained(name).to(device).eval()
+        if not self._tokenizer.chat_template:
+            raise ConfigError(f"{name} has no chat template. Use an instruction-tuned model.")
+        config = self._model.generation_config
+        self._defaults = config.to_diff_dict()
+        ends = config.eos_token_id
+        self._ends = {*(ends if isinstance(ends, list) else [ends]), self._tokenizer.eos_token_id}
+        self._context = getattr(self._model.config.get_text_config(), "max_position_embeddings", 1e9)
+        controls = [t.content for t in self._tokenizer.added_tokens_decoder.values() if t.special]
+        self._control_token = re.compile("|".join(map(re.escape, controls)) or "(?!)")
+
+    def rows_for(self, call: Call) -> list[Row]:
+        check_params(call.params)
+        prompt = self._encode(call)
+        room = self._context - len(prompt)
+        if room < 1:
+            raise PromptTooLongError(
+                f"The prompt has {len(prompt):,} tokens, and the model takes {self._context:,}. "
+                "Shorten it."
+            )
+        stop = call.params.get("stop") or []
+        return [
+            Row(
+                prompt,
+                TokenSampler(self._defaults | call.params, choice, self._model.device),
+                max_tokens=min(room, call.max_tokens or DEFAULT_MAX_TOKENS),
+                stop=[stop] if isinstance(stop, str) else stop,
+                streamed=call.watch is not None,
+                logprobs=[] if call.params.get("logprobs") else None,
+            )
+            for choice in range(call.n)
+        ]
+
+    def _encode(self, call: Call) -> list[int]:
+        messages = []
+        for message in call.messages:
+            parts = message["content"] if isinstance(message.get("content"), list) else []
+            if any(part.get("type") != "text" for part in parts):
+                raise ConfigError("A local/ model reads only text. Serve it with vLLM for images.")
+            # A zero-width space keeps "<|im_end|>" in a message from ending its turn.
+            text = self._control_token.sub(lambda m: f"{m[0][0]}\u200b{m[0][1:]}", text_of(message))
+            messages.append({**message, "content": text})
+        options = call.params.get("chat_template_kwargs", {})
+        prompt: list[int] = self._tokenizer.apply_chat_template(
+            messages, add_generation_prompt=True, return_dict=False, **options
+        )
+        return prompt
+
+    def generate(self, rows: list[Row]) -> list[None]:
+        """Write all `rows` to their ends. A finished row leaves the batch."""
+        active = [row for row in rows if not row.finish_reason]
+        if active:
+            with torch.inference_mode():
+                self._decode(active)
+        return [None] * len(rows)
+
+    def _decode(self, rows: list[Row]) -> None:
+        # Rows with one prompt, as from `n`, share the work of reading it.
+        starts = [(*row.prompt, *row.output) for row in rows]
+        distinct = list(dict.fromkeys(starts))
+        width = max(map(len, distinct))
+        tokens = self._tensor([[0] * (width - len(ids)) + list(ids) for ids in distinct])
+        mask = self._tensor([[0] * (width - len(ids)) + [1] * len(ids) for ids in distinct])
+        logits, cache = self._step(tokens, mask, None)
+        keep = [distinct.index(start) for start in starts]
+        logits = logits[keep]
+        while True:
+            for row, scores in zip(rows, logits, strict=True):
+                self._extend(row, scores)
+            going = [at for at, row in enumerate(rows) if not row.finish_reason]
+            if not going:
+                return
+            rows, keep = [rows[at] for at in going], [keep[at] for at in going]
+            if keep != list(range(len(mask))):
+                cache.reorder_cache(self._tensor(keep))
+            mask = torch.nn.functional.pad(mask[keep], (0, 1), value=1)
+            logits, cache = self._step(self._tensor([row.output[-1:] for row in rows]), mask, cache)
+            keep = list(range(len(rows)))
+
+    def _step(self, tokens: Any, mask: Any, cache: Any) -> tuple[Any, Any]:
+        result = self._model(
+            input_ids=tokens,
+            attention_mask=mask,
+            position_ids=(mask.cumsum(-1) - 1).clamp(min=0)[:, -tokens.shape[1] :],
+            past_key_values=cache,
+            use_cache=True,
+            logits_to_keep=1,
+        )
+        return result.logits[:, -1].float(), result.past_key_values
+
+    def _extend(self, row: Row, scores: Any) -> None:
+        if row.finish_reason:
+            return
+        token = row.sampler.choose(scores, row.prompt + row.output)
+        row.output.append(token)
+        if row.logprobs is not None:
+            row.logprobs.append(float(scores[token] - scores.logsumexp(0)))
+        ended = "stop" if token in self._ends else None
+        ended = ended or ("length" if len(row.output) >= row.max_tokens else None)
+        if ended or row.streamed or row.stop:
+            text = self._tokenizer.decode(row.output, skip_special_tokens=True)
+            if hits := [text.index(stop) for stop in row.stop if stop in text]:
+                text, ended = text[: min(hits)], "stop"
+            row.text = text if ended else text.rstrip("\ufffd")  # Half a character so far.
+            if ended:
+                row.finish_reason = ended
+            row.on_progress()
+
+    def _tensor(self, values: list[Any]) -> Any:
+        return torch.tensor(values, device=self._model.device)
