@@ -1,5 +1,10 @@
 """Every exception that diversekit raises."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .samples import Samples
+
 
 class DiversekitError(Exception):
     """The base of every error below."""
@@ -19,6 +24,11 @@ class StorageError(DiversekitError):
 
 class NoCandidatesError(DiversekitError):
     """The model replied, but nothing in its replies could be used."""
+
+    def __init__(self, message: str, samples: "Samples | None" = None) -> None:
+        super().__init__(message)
+        self.samples = samples
+        """The empty set, with its usage and with what the model wrote in its `failures`."""
 
 
 class LLMError(DiversekitError):

@@ -63,7 +63,9 @@ class Dispatcher:
     async def _attempt(self, call: Call) -> tuple[list[Reply], Usage]:
         await self.transport.prepare()
         scope = current_scope.get()
-        budgets = [] if scope.transport else [*dict.fromkeys(filter(None, (self.budget, *scope.budgets)))]
+        budgets = (
+            [] if scope.transport else [*dict.fromkeys(filter(None, (self.budget, *scope.budgets)))]
+        )
         if any(b.usd is not None for b in budgets) and self.transport.price(0, 0) is None:
             raise ConfigError(
                 f"A dollar budget cannot be kept for {self.model}, whose price is unknown. "

@@ -18,7 +18,9 @@ from ..errors import (
 from .endpoint import Endpoint
 
 _NO_CREDIT = re.compile(r"insufficient.(quota|credit|balance)|credit balance|billing hard limit")
-_BAD_KEY = re.compile(r"api[ _-]key.{0,40}(not valid|invalid|must be set)|missing.{0,30}api[ _-]key")
+_BAD_KEY = re.compile(
+    r"api[ _-]key.{0,40}(not valid|invalid|must be set)|missing.{0,30}api[ _-]key"
+)
 _TOO_LONG = re.compile(
     r"context (length|window|size)|maximum model length|prompt is too long|input token count"
 )
@@ -29,7 +31,9 @@ _WRAPPING = re.compile(r"^(litellm\.\w+: |\w+(Error|Exception):? ?-? ?|Error cod
 def translate(error: Exception, endpoint: Endpoint) -> DiversekitError:
     """The diversekit error for something that LiteLLM raised. Its text holds no key."""
     kind, status = type(error).__name__, getattr(error, "status_code", None)
-    detail = endpoint.redact(_WRAPPING.sub("", str(error)).partition("\nTraceback")[0])[:600].strip()
+    detail = endpoint.redact(_WRAPPING.sub("", str(error)).partition("\nTraceback")[0])[
+        :600
+    ].strip()
     clues = f"{_causes(error)} {getattr(error, 'body', '')}".lower()
 
     if kind == "UnsupportedParamsError":

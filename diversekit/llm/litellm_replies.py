@@ -27,8 +27,11 @@ async def read_stream(stream: Any, watch: Callable[[str], bool]) -> Completion:
                 tokens = _tokens(chunk)
             for choice in chunk.choices:
                 reasoning.append(_reasoning(choice.delta) or "")
-                text.append(piece := choice.delta.content or "")
+                piece = choice.delta.content or ""
                 size += len(piece) + len(reasoning[-1])
+                if piece and not text and any(reasoning):  # The watcher sees thinking inline.
+                    watch(f"<think>{''.join(reasoning)}</think>")
+                text += filter(None, [piece])
                 if choice.finish_reason:
                     finish_reason = _finish_reason(choice)
                 if piece and watch(piece):
@@ -49,7 +52,9 @@ async def read_stream(stream: Any, watch: Callable[[str], bool]) -> Completion:
 def _reply(choice: Any) -> Reply:
     message = choice.message
     logprobs = getattr(choice, "logprobs", None)
-    tokens = logprobs.get("content") if isinstance(logprobs, dict) else logprobs and logprobs.content
+    tokens = (
+        logprobs.get("content") if isinstance(logprobs, dict) else logprobs and logprobs.content
+    )
     blocks = getattr(message, "thinking_blocks", None)
     return Reply(
         text=message.content or "",

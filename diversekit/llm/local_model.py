@@ -49,7 +49,9 @@ class LocalModel:
         self._defaults = config.to_diff_dict()
         ends = config.eos_token_id
         self._ends = {*(ends if isinstance(ends, list) else [ends]), self._tokenizer.eos_token_id}
-        self._context = getattr(self._model.config.get_text_config(), "max_position_embeddings", 1e9)
+        self._context = getattr(
+            self._model.config.get_text_config(), "max_position_embeddings", 1e9
+        )
         controls = [t.content for t in self._tokenizer.added_tokens_decoder.values() if t.special]
         self._control_token = re.compile("|".join(map(re.escape, controls)) or "(?!)")
 

@@ -28,7 +28,11 @@ class TokenSampler:
 
     def __init__(self, settings: Mapping[str, Any], choice: int, device: Any) -> None:
         self._greedy = settings.get("temperature") == 0
-        seed = settings["seed"] + choice if "seed" in settings else random.SystemRandom().getrandbits(62)
+        seed = (
+            settings["seed"] + choice
+            if "seed" in settings
+            else random.SystemRandom().getrandbits(62)
+        )
         self._random = torch.Generator(device).manual_seed(seed)
         steps = (
             ("repetition_penalty", float, 1, transformers.RepetitionPenaltyLogitsProcessor),

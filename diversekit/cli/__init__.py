@@ -1,0 +1,39 @@
+"""The `diversekit` command."""
+
+import importlib
+import importlib.util
+from typing import Any
+
+import click
+
+from ..errors import DiversekitError
+from .output import printable
+
+_COMMANDS = ("sample", "select", "fit", "run", "report", "mcp")
+
+
+class _Commands(click.Group):
+    """Imports each command from the module of its name, and shows our errors without a trace."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for name in _COMMANDS if importlib.util.find_spec(f"{__name__}.{name}")]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = getattr(
+            importlib.import_module(f".{cmd_name}", __name__), cmd_name
+        )
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except DiversekitError as error:
+            raise click.ClickException(printable(str(error))) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="diversekit")
+def main() -> None:
+    """Responses that really differ, and the right one among them, for the fewest tokens."""

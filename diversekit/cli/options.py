@@ -1,0 +1,95 @@
+"""The options that several commands share."""
+
+import functools
+import json
+import os
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from ..answers.registry import FORMATS
+from ..llm import LLM, Budget
+from .output import note
+
+DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
+KEY_VARIABLE = "DIVERSEKIT_API_KEY"
+
+_MODEL_OPTIONS = (
+    click.option(
+        "--model",
+        "-m",
+        envvar="DIVERSEKIT_MODEL",
+        show_envvar=True,
+        help=f"A LiteLLM model name, or local/ID. By default {DEFAULT_MODEL}.",
+    ),
+    click.option(
+        "--api-base",
+        multiple=True,
+        metavar="URL",
+        help=f"The server; repeat it for replicas. Put its key, if any, in {KEY_VARIABLE}.",
+    ),
+    click.option("--temperature", type=float, help="Not sent unless given."),
+    click.option("--max-tokens", type=int, help="The most tokens in one reply."),
+    click.option("--param", multiple=True, metavar="NAME=VALUE", help="Any other model parameter."),
+    click.option("--rpm", type=int, help="The most requests a minute."),
+    click.option("--tpm", type=int, help="The most tokens a minute."),
+    click.option("--max-concurrency", type=int, help="The most requests in flight. By default 64."),
+    click.option("--timeout", type=float, help="Seconds for one request. By default 600."),
+    click.option("--cache", type=click.Path(dir_okay=False), help="Keep replies in this file."),
+    click.option("--budget-usd", type=float, help="Stop at this many dollars."),
+    click.option("--budget-tokens", type=int, help="Stop at this many tokens."),
+    click.option("--budget-calls", type=int, help="Stop at this many requests."),
+)
+_SETTINGS = ("temperature", "max_tokens", "rpm", "tpm", "max_concurrency", "timeout", "cache")
+
+expect_option = click.option(
+    "--expect",
+    type=click.Choice(list(FORMATS)),
+    callback=lambda context, option, name: name and FORMATS[name](),
+    help="The kind of final answer to ask for and read.",
+)
+seed_option = click.option("--seed", type=int, help="Makes the draws repeatable.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+prompt_argument = click.argument(
+    "prompt",
+    callback=lambda context, argument, text: click.open_file("-").read() if text == "-" else text,
+)
+
+
+def model_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that describe a model, and pass the command the `llm` that they describe."""
+
+    @functools.wraps(command)
+    def with_llm(
+        model: str | None, api_base: tuple[str, ...], param: tuple[str, ...], **rest: Any
+    ) -> None:
+        if api_base and not model:
+            raise click.UsageError("--api-base needs --model, such as hosted_vllm/Qwen/Qwen3-4B.")
+        settings = {name: value for name in _SETTINGS if (value := rest.pop(name)) is not None}
+        limits = {unit: rest.pop(f"budget_{unit}") for unit in ("usd", "tokens", "calls")}
+        llm = LLM(
+            model or DEFAULT_MODEL,
+            api_base=api_base or None,
+            api_key=os.environ.get(KEY_VARIABLE),
+            budget=Budget(**limits) if any(x is not None for x in limits.values()) else None,
+            **settings | dict(map(_parameter, param)),
+        )
+        if not model:
+            note(f"No --model, so running {DEFAULT_MODEL}. Its first use downloads 3.4 GB.")
+        command(llm=llm, **rest)
+
+    decorated: Callable[..., None] = with_llm
+    for option in reversed(_MODEL_OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+def _parameter(setting: str) -> tuple[str, Any]:
+    name, equals, value = setting.partition("=")
+    if not equals or name in ("model", "api_base", "api_key", "budget"):
+        raise click.UsageError(f"--param takes a model parameter such as top_p=0.9, not {name!r}.")
+    try:
+        return name, json.loads(value)
+    except ValueError:
+        return name, value

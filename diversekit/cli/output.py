@@ -1,0 +1,71 @@
+"""The terminal. Results go to standard output; progress and notes go to standard error."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+from pydantic_core import to_jsonable_python
+
+from ..samples import Samples
+from ..usage import Usage
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a model's text cannot drive the terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def note(text: str) -> None:
+    click.secho(printable(text), dim=True, err=True)
+
+
+def print_json(data: Any) -> None:
+    click.echo(json.dumps(to_jsonable_python(data), indent=2))
+
+
+def note_failures(samples: Samples) -> None:
+    for message, count in Counter(failure.message for failure in samples.failures).items():
+        click.secho(f"{count:,} missing: {printable(message)}", fg="yellow", err=True)
+
+
+@contextmanager
+def progress(label: str, total: int | None = None) -> Iterator[Callable[..., None]]:
+    """A bar that goes away when done. Yields `update(done, usage=None, total=None, line=None)`.
+
+    A `line` is printed to standard output, above the bar.
+    """
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    console = Console(stderr=True)
+    text = TextColumn("{task.description}", markup=False)
+    details = TextColumn("{task.fields[details]}", markup=False, style="dim")
+    bar = Progress(
+        *(SpinnerColumn(), text, BarColumn(20), TimeElapsedColumn(), details),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    )
+    task = bar.add_task(label, total=total, details="")
+
+    def update(
+        done: int, usage: Usage | None = None, total: int | None = None, line: str | None = None
+    ) -> None:
+        goal = total or bar.tasks[0].total
+        count = f"{done:,}/{goal:,}" if goal else f"{done:,}"
+        spent = f"  {usage}" if usage and usage.calls else ""
+        bar.update(task, completed=done, total=total, details=count + spent)
+        if line is not None:
+            bar.stop()
+            click.echo(line)
+            bar.start()
+
+    with bar:
+        yield update

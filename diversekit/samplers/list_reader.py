@@ -1,0 +1,71 @@
+"""Picks candidates out of a list while the model is still writing it."""
+
+import asyncio
+from typing import Any
+
+from ..candidate import Candidate, Reply
+from ..llm.transport import STOPPED
+from ..thinking import may_be_thinking, split_thinking
+from .memory import Memory, fingerprint, repeat
+from .model_sampler import unusable
+from .request import DrawRequest
+from .styles import Ask, Style
+
+# So many repeats in a row, from within the same reply, mean that the model is in a loop.
+_LOOP = 5
+
+
+class ListReader:
+    """Puts each new item in `closed`, and says when to stop generating."""
+
+    def __init__(
+        self, style: Style, ask: Ask, memory: Memory, request: DrawRequest, **fields: Any
+    ) -> None:
+        self.closed: asyncio.Queue[Candidate | None] = asyncio.Queue()
+        self._style, self._ask, self._memory, self._request = style, ask, memory, request
+        self._fields = fields
+        self._pieces: list[str] = []
+        self._size = self._parsed_size = 0
+        self._handled = self._kept = self._looped = 0
+        self._in_this_reply: set[str] = set()
+
+    @property
+    def _enough(self) -> bool:
+        return self._kept == self._request.wanted or self._looped >= _LOOP
+
+    def feed(self, piece: str) -> bool:
+        """Take the next piece of the reply. True means that the rest is not needed."""
+        self._pieces.append(piece)
+        self._size += len(piece)
+        # Parsing again only after proportional growth keeps the total time linear.
+        if self._size - self._parsed_size > self._size // 200:
+            self._parsed_size = self._size
+            reasoning, text = split_thinking("".join(self._pieces))
+            if reasoning or not may_be_thinking(text):
+                self._take(text, reasoning, complete=False)
+        return self._enough
+
+    def finish(self, reply: Reply) -> None:
+        """Take the whole reply, whose end closes the last item unless it was cut off."""
+        self._take(reply.text, reply.reasoning, complete=reply.complete)
+        cut_off = not reply.complete and reply.finish_reason != STOPPED
+        if not self._enough and (cut_off or not self._handled):
+            self._request.fail(unusable(reply))
+
+    def _take(self, text: str, reasoning: str | None, *, complete: bool) -> None:
+        for item in self._style.parse(text, self._ask, complete)[self._handled :]:
+            if self._enough:
+                return
+            self._handled += 1
+            candidate = Candidate(text=item) if isinstance(item, str) else item
+            if not self._style.keep_repeats:
+                mark = fingerprint(candidate.text)
+                self._looped = self._looped + 1 if mark in self._in_this_reply else 0
+                self._in_this_reply.add(mark)
+                if self._memory.knows(candidate.text):
+                    self._request.fail(repeat(candidate.text))
+                    continue
+            self._memory.add(candidate.text)
+            self._kept += 1
+            fields = self._fields | {"reasoning": reasoning}
+            self.closed.put_nowait(candidate.model_copy(update=fields))

@@ -1,0 +1,23 @@
+"""Independent draws."""
+
+from collections.abc import AsyncGenerator, Mapping
+from typing import ClassVar
+
+from ..candidate import Candidate
+from .model_sampler import ModelSampler
+from .request import DrawRequest
+from .styles import PAPER_PARALLEL, PlainStyle, Style
+
+
+class ParallelSampler(ModelSampler):
+    """Asks the same thing `n` times, in one request where the provider allows it.
+
+    Repeats are kept, since their frequency is what a vote counts. `seen` never enters the prompt.
+    """
+
+    styles: ClassVar[Mapping[str, Style]] = {"default": PlainStyle(), "paper": PAPER_PARALLEL}
+    independent = True
+
+    def draw(self, request: DrawRequest) -> AsyncGenerator[Candidate, None]:
+        count = request.wanted or 1
+        return self.draw_independently(request, self.ask(request), request.take_slots(count), count)

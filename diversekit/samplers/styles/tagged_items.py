@@ -1,0 +1,20 @@
+"""Responses between tags such as `<Solution 1>` and `</Solution 1>`."""
+
+import re
+
+from .tidy import tidy
+
+
+def tagged_items(reply: str, tag: str, complete: bool) -> list[str]:
+    """The finished items. The next tag, or the end of a complete reply, stands in for a lost one."""
+    edge = re.compile(rf"(?:\*\*)?<(/?)(?:New )?{re.escape(tag)}(?: ?(?:\d+|N))?>(?:\*\*)?", re.I)
+    before, *pieces = edge.split(reply)
+    slashes, texts = pieces[::2], pieces[1::2]
+    items = [text for slash, text in zip(slashes, texts, strict=True) if not slash]
+    if slashes[:1] == ["/"]:
+        items.insert(0, before)
+    elif not slashes and complete:
+        items.append(before)
+    if slashes[-1:] == [""] and not complete:
+        items.pop()
+    return list(filter(None, map(tidy, items)))

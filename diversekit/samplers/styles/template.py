@@ -1,0 +1,110 @@
+"""A user's own wording."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from ...candidate import Candidate
+from ...errors import ConfigError
+from ...messages import Message, Prompt, as_messages, rewrite_question
+from .style import Ask, Style
+from .tagged_items import tagged_items
+
+_FIELD = re.compile(r"\{(question|n|seen|solutions|instruction)\}")
+_CLOSING_TAG = re.compile(r"</(?:New )?([A-Za-z_]+)(?: ?(?:\d+|N))?>")
+
+
+class Template(Style):
+    """A prompt with `{question}` in it, and perhaps `{n}`, `{seen}` and `{instruction}`.
+
+    `{solutions}` is another name for `{seen}`. Other braces stay as they are, and so do those in
+    the text that is filled in. What the template has no field for is added at its end.
+
+    Args:
+        text: The template.
+        first: The template to use while nothing has been seen.
+        tag: The tag that replies put around each response. By default it is the one that `text`
+            shows; without one, replies are read as the sampler's default style reads them.
+        keep_repeats: Whether enumeration and iteration keep word-for-word repeats.
+    """
+
+    def __init__(
+        self,
+        text: str,
+        *,
+        first: str | None = None,
+        tag: str | None = None,
+        keep_repeats: bool = False,
+    ) -> None:
+        if "{question}" not in text or "{question}" not in (first or text):
+            raise ConfigError(f"A template needs {{question}} in it: {first or text!r:.80}")
+        self.text, self.first, self.keep_repeats = text, first, keep_repeats
+        # A tag around one of our fields marks the input, not the reply.
+        shown = _CLOSING_TAG.findall(re.sub(rf"{_FIELD.pattern}\s*</", "", text))
+        self.tag = tag or (shown[-1] if shown else None)
+
+    def render(self, ask: Ask) -> list[Message]:
+        text = self.text if ask.seen or not self.first else self.first
+        if ask.seen and "{seen}" not in text and "{solutions}" not in text:
+            text += "\n\nDo not repeat these:\n\n{seen}"
+        if ask.instruction and "{instruction}" not in text and not self.tag:
+            text += "\n\n{instruction}"
+        tag = self.tag
+        seen = "\n\n".join(
+            f"<{tag} {number}> {item} </{tag} {number}>" if tag else item
+            for number, item in enumerate(ask.seen, 1)
+        )
+        values = {
+            "question": ask.question,
+            "n": str(ask.count or "several"),
+            "seen": seen,
+            "solutions": seen,
+            "instruction": ask.instruction or "",
+        }
+        return rewrite_question(ask.messages, lambda _: _FIELD.sub(lambda m: values[m[1]], text))
+
+    def parse(self, reply: str, ask: Ask, complete: bool) -> Sequence[str | Candidate]:
+        return tagged_items(reply, self.tag or "", complete)
+
+    def params(self, ask: Ask) -> dict[str, Any]:
+        return {}  # A `response_format` would forbid the tags.
+
+
+class _Reworded(Style):
+    """A default style with another prompt."""
+
+    def __init__(self, default: Style, wording: Template | Callable[[Ask], Prompt]) -> None:
+        self.default, self.wording = default, wording
+        self.keep_repeats = isinstance(wording, Template) and wording.keep_repeats
+
+    def render(self, ask: Ask) -> list[Message]:
+        prompt = self.wording.render(ask) if isinstance(self.wording, Style) else self.wording(ask)
+        if isinstance(prompt, str):
+            return rewrite_question(ask.messages, lambda _: prompt)
+        return as_messages(prompt)
+
+    def parse(self, reply: str, ask: Ask, complete: bool) -> Sequence[str | Candidate]:
+        return self.default.parse(reply, ask, complete)
+
+    def params(self, ask: Ask) -> dict[str, Any]:
+        return self.default.params(ask)
+
+
+StyleLike: TypeAlias = Style | str | Callable[[Ask], Prompt]
+"""A style, a built-in style's name, a template, or a function that writes the prompt."""
+
+
+def as_style(style: StyleLike, built_in: Mapping[str, Style]) -> Style:
+    """Accept a style in any of its forms."""
+    if isinstance(style, str) and "{question}" in style:
+        style = Template(style)
+    if (isinstance(style, Template) and not style.tag) or callable(style):
+        return _Reworded(built_in["default"], style)
+    if isinstance(style, Style):
+        return style
+    if style not in built_in:
+        raise ConfigError(
+            f"style must be one of {', '.join(map(repr, built_in))} for this sampler, or a "
+            f"template with {{question}} in it, not {style!r:.80}."
+        )
+    return built_in[style]

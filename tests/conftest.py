@@ -1,0 +1,24 @@
+import pytest
+from hypothesis import settings
+
+from diversekit.llm import dispatch
+from diversekit.llm.litellm_loader import load_litellm
+
+from .server import Server
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# Before any test module can import LiteLLM in its own way, which would fetch prices.
+load_litellm()
+
+
+@pytest.fixture
+def server():
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture(autouse=True)
+def quick_retries(monkeypatch):
+    monkeypatch.setattr(dispatch, "FIRST_BACKOFF_SECONDS", 0.005)
