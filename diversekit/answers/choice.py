@@ -21,7 +21,10 @@ _CONCLUDES = re.compile(
 
 @dataclass(frozen=True)
 class ChoiceAnswer(AnswerFormat):
-    """The capital letter of an option, which a reply may give by its letter or by its text."""
+    """The capital letter of an option, which a reply may give by its letter or by its text.
+
+    Where the question numbers its options instead, the answer is that digit, as a string.
+    """
 
     options: Mapping[str, str] | Sequence[str] | None = None
     """The options' texts, in order or by letter. By default they are read from the question."""
@@ -31,7 +34,11 @@ class ChoiceAnswer(AnswerFormat):
         if self.options is None:
             return
         given = self.options
-        pairs = given.items() if isinstance(given, Mapping) else zip(ascii_uppercase, given)  # noqa: B905
+        pairs = (
+            given.items()
+            if isinstance(given, Mapping)
+            else zip(ascii_uppercase, given, strict=False)
+        )
         options = {str(letter).upper(): str(text) for letter, text in pairs}
         if isinstance(given, str) or not 2 <= len(given) == len(options.keys() & ascii_uppercase):
             raise ConfigError(
@@ -42,10 +49,9 @@ class ChoiceAnswer(AnswerFormat):
     def extract(self, reply: str, question: str = "") -> str | None:
         options = self.options if isinstance(self.options, Mapping) else options_in(question)
         chosen = _chosen(visible(reply), options)
-        # Numbered lines may not be the options at all. "X" is the instruction's placeholder.
-        valid = (
-            set(options) if options and "1" not in options else {*options, *ascii_uppercase[:23]}
-        )
+        valid = set(options)
+        if not options or "1" in options:  # Numbered lines may not be the options at all.
+            valid |= set(ascii_uppercase) - {"X"}  # The instruction's placeholder.
         return chosen.pop() if len(chosen) == 1 and chosen <= valid else None
 
 

@@ -46,15 +46,7 @@ class NumberAnswer(AnswerFormat):
                     return _result(_stated(said, found, question, text), question)
             elif statement.enclosed or DECLINES.search(said):
                 return None
-        opening = _BARE_OPENING.match(text[:50])
-        for sentence in [opening[0]] if opening else last_sentences(text)[:3]:
-            if DECLINES.search(sentence):
-                return None
-            sentence = _prepare(sentence)
-            found = numerals(sentence)
-            if not _only_pronouns(sentence, found):
-                return _result(_conclusion(sentence, found, question, text), question)
-        return None
+        return _result(_unmarked(text, question), question)
 
     def key(self, answer: Any) -> Any:
         if not isinstance(answer, float) or not abs(answer) < 1e9:
@@ -66,6 +58,22 @@ class NumberAnswer(AnswerFormat):
             if round(float(simple), places) == answer:
                 return float(f"{float(simple):.14g}")
         return answer
+
+
+def _unmarked(text: str, question: str) -> Numeral | None:
+    """The number that a reply opens with alone, or the one in its closing sentences."""
+    opening = _BARE_OPENING.match(text[:50])
+    for skipped, sentence in enumerate([opening[0]] if opening else last_sentences(text)[:3]):
+        if DECLINES.search(sentence):
+            return None
+        sentence = _prepare(sentence)
+        found = numerals(sentence)
+        if not _only_pronouns(sentence, found):
+            number = _conclusion(sentence, found, question, text)
+            # Short of the end, a number from the question is the problem being restated.
+            restated = skipped and number and "=" not in text and number.value in _given(question)
+            return None if restated else number
+    return None
 
 
 def _prepare(sentence: str) -> str:
@@ -83,7 +91,8 @@ def _only_pronouns(sentence: str, found: list[Numeral]) -> bool:
 def _stated(said: str, found: list[Numeral], question: str, text: str) -> Numeral | None:
     """The number that opens a marked answer, unless it opens a sum or a sentence."""
     first = found[0]
-    if "=" not in said and not re.search(r"\w", said[: first.start]) and _alone(said, first):
+    leads_to_result = "=" in re.split(r", | (?:and|when|where|for|if) ", said)[0]
+    if not leads_to_result and not re.search(r"\w", said[: first.start]) and _alone(said, first):
         return None if _hedged(said, found[:2]) else first
     return _conclusion(said, found, question, text)
 
@@ -100,6 +109,8 @@ def _conclusion(sentence: str, found: list[Numeral], question: str, text: str) -
         asked = re.findall(r"[Hh]ow many (?:more |fewer )?(\w{3})", question[-REACH:])
         _, equals, result = text[-REACH:].rpartition("=")
         computed = numerals(normalize(result[:30])) if equals else []
+        # Each narrows the field, if any number meets it: bold, in digits, new, counting the thing
+        # asked for, and the result of the last calculation.
         preferences: list[Callable[[Numeral], object]] = [
             lambda n: sentence.count("**", 0, n.start) % 2,
             lambda n: not n.spelled,

@@ -49,6 +49,7 @@ _FULL_STOP = re.compile(r"""(?<!\b[A-Z])(?<!\b[MDSJ][rst])(?<!\bMrs)[.!?]["”*]
 _LIST_MARK = re.compile(r"^ *+(?:\d{1,2}[.)]|[-*•]) ++(?=\S)", re.M)
 _COURTESY = re.compile(
     r"[Hh]ope (?:th|it)|[Ll]et me know|[Ff]eel free|you have any|\A(?:Well done|Good job|Keep up)"
+    r"|\A\W*Confidence|\A(?:Would|Do|Does|Is|Can|Shall) .*\?\Z"
 )
 
 DECLINES = re.compile(

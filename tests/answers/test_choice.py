@@ -126,6 +126,10 @@ def test_a_numbered_list_in_the_question_does_not_hide_letters():
     assert read("The answer is (B).", "Rules:\n1. Be brief\n2. Give a letter") == "B"
 
 
+def test_numbered_options():
+    assert read("The answer is 2: green.", "Pick.\n1. red\n2. green") == "2"
+
+
 def test_options_in_the_constructor():
     assert ChoiceAnswer(["spam", "ham"]).extract("It is ham.") == "B"
     assert ChoiceAnswer({"x": "spam", "y": "ham"}).extract("Y") == "Y"

@@ -83,6 +83,8 @@ read = NumberAnswer().extract
         ("She has 18 left. Let me know if you have 1 more question!", 18),
         ("She has 18 left, and no one took any.", 18),
         ("So 10-3 is 7.", 7),
+        ("The answer is 18 when x = 3.", 18),
+        ("She has 18 left.\nConfidence: 90%\nWould you like 2 more examples?", 18),
         ("Left over: 7", 7),
         ("Total - 7 apples", 7),
         ("So 0.25, or 25%, are red.", 0.25),
@@ -140,6 +142,7 @@ def test_abstains(reply):
         ("He gets 18% on $2500 of sales. His pay?", "On $2,500 of goods he earned $450.", 450),
         ("How many vans are needed?", "The 40 guests need 5 vans.", 5),
         ("Ann has 5 pens and loses none. How many are left?", "She has 5 pens.", 5),
+        ("Ann has 5 pens. Bo?", "Ann has 5 pens. We need to find out more.", None),
         ("What is the profit in millions of dollars?", "It is $3 million.", 3),
     ],
 )

@@ -11,7 +11,8 @@ SPLITS = ("tune", "report", "all")
 def split_of(row):
     """The half that a row's question belongs to, whichever file or model it comes with."""
     identity = row.get("question") or f"{row['task']}/{row.get('id', row['answers'])}"
-    return SPLITS[hashlib.sha256(identity.encode()).digest()[0] % 2]
+    # Salted, because the files may themselves have been sampled by a hash of the question.
+    return SPLITS[hashlib.sha256(f"split:{identity}".encode()).digest()[0] % 2]
 
 
 def load(folder, name, split="all"):
