@@ -1,0 +1,168 @@
+"""`diversekit select`."""
+
+import asyncio
+from typing import Any
+
+import click
+
+from ..answers import AnswerFormat
+from ..llm import LLM
+from ..samplers import ParallelSampler
+from ..selection import (
+    BestOfN,
+    Confident,
+    ConsensusVoter,
+    Decided,
+    Decision,
+    GoodEnough,
+    JudgeScorer,
+    LogprobScorer,
+    MajorityVoter,
+    RewardModelScorer,
+    Scorer,
+    SelectionError,
+    StopRule,
+    TopScoreVoter,
+    WeightedVoter,
+)
+from ..selection.judge import DEFAULT_RUBRIC
+from .options import expect_option, json_option, model_options, prompt_argument, seed_option
+from .output import note, note_failures, print_json, printable, progress
+
+VOTERS = {
+    "majority": MajorityVoter,
+    "weighted": WeightedVoter,
+    "top-score": TopScoreVoter,
+    "consensus": ConsensusVoter,
+}
+STOP_RULES = {"decided": Decided, "confident": Confident, "never": lambda: None}
+
+_ROWS, _BAR, _LABEL = 10, 20, 48
+
+
+@click.command()
+@prompt_argument
+@click.option("-n", type=int, help="The most samples to draw. By default 5.")
+@expect_option
+@click.option("--stop", type=click.Choice(list(STOP_RULES)), help="By default decided.")
+@click.option("--patience", type=int, help="Stop when confident, with this setting.")
+@click.option("--good-enough", type=float, metavar="SCORE", help="Stop at this score, from 0 to 1.")
+@click.option("--min-wave", type=int, default=1, help="The fewest samples to draw at a time.")
+@click.option("--scorer", type=click.Choice(["judge", "logprob"]), help="Score with the model.")
+@click.option("--rubric", help="Judge by this description of a good response.")
+@click.option("--reward-model", metavar="ID", help="Score with this Hugging Face model.")
+@click.option(
+    "--voter", type=click.Choice(list(VOTERS)), help="By default majority, or top-score if scored."
+)
+@seed_option
+@json_option
+@model_options
+def select(
+    llm: LLM,
+    prompt: str,
+    n: int | None,
+    expect: AnswerFormat | None,
+    stop: str | None,
+    patience: int | None,
+    good_enough: float | None,
+    min_wave: int,
+    scorer: str | None,
+    rubric: str | None,
+    reward_model: str | None,
+    voter: str | None,
+    seed: int | None,
+    as_json: bool,
+) -> None:
+    """Pick the best of several responses. With PROMPT as -, read it from standard input."""
+    selector = BestOfN(
+        ParallelSampler(llm, expect=expect),
+        _scorer(llm, scorer, rubric, reward_model),
+        VOTERS[voter]() if voter else None,
+        _stop_rule(stop, patience, good_enough),
+        min_wave=min_wave,
+    )
+    try:
+        decision = asyncio.run(_follow(selector, llm, prompt, n, seed))
+    except SelectionError as error:
+        for text in error.samples.texts:
+            note(f"{text}\n")
+        raise
+    if as_json:
+        print_json(_as_data(decision))
+    else:
+        _show(decision, with_answer=selector.sampler.expect is not None)
+    _note_problems(decision, selector)
+    if decision.answer is None:
+        raise click.ClickException("No reply gave a readable answer.")
+
+
+def _scorer(llm: LLM, name: str | None, rubric: str | None, model: str | None) -> Scorer | None:
+    if (model and (name or rubric)) or (rubric and name == "logprob"):
+        raise click.UsageError("Give one scorer: a judge, logprob or a reward model.")
+    if rubric or name == "judge":
+        return JudgeScorer(llm, rubric or DEFAULT_RUBRIC)
+    if model:
+        return RewardModelScorer(model)
+    return LogprobScorer() if name else None
+
+
+def _stop_rule(name: str | None, patience: int | None, score: float | None) -> StopRule | None:
+    names = {name, patience is not None and "confident", score is not None and "good-enough"}
+    if len(names - {None, False}) > 1:
+        raise click.UsageError("--stop, --patience and --good-enough name different rules.")
+    if score is not None:
+        return GoodEnough(score)
+    return STOP_RULES[name or "decided"]() if patience is None else Confident(patience)
+
+
+async def _follow(
+    selector: BestOfN, llm: LLM, prompt: str, n: int | None, seed: int | None
+) -> Decision:
+    with progress("Selecting") as update:
+        selecting = asyncio.create_task(selector.select(prompt, n, seed=seed))
+        while (await asyncio.wait([selecting], timeout=0.2))[1]:
+            update(llm.usage.calls, llm.usage)
+        return selecting.result()
+
+
+def _as_data(decision: Decision) -> dict[str, Any]:
+    samples = {"samples": decision.samples.candidates, "failures": decision.samples.failures}
+    return (
+        vars(decision) | samples | {"tally": [vars(g) | {"votes": g.votes} for g in decision.tally]}
+    )
+
+
+def _show(decision: Decision, *, with_answer: bool) -> None:
+    """The winning reply on standard output, so that it can be piped, and the tally beside it."""
+    click.echo(printable(decision.best.text))
+    click.echo(err=True)
+    shown = decision.tally[:_ROWS]
+    labels = [_label(group.answer) for group in shown]
+    weighed = any(group.weight != group.votes for group in decision.tally)
+    for group, label in zip(shown, labels, strict=True):
+        bar = "█" * max(1, round(_BAR * group.votes / len(decision.samples)))
+        weight = f"  weight {group.weight:.2f}" if weighed else ""
+        row = f"{label:<{max(map(len, labels))}}{weight}  {group.votes:>3} {bar}"
+        click.secho(row, fg="green" if group is shown[0] else None, err=True)
+    if len(decision.tally) > _ROWS:
+        note(f"and {len(decision.tally) - _ROWS:,} more answers")
+    if with_answer and decision.answer is not None and "\n" not in str(decision.answer):
+        click.secho(f"Answer: {printable(str(decision.answer))}", bold=True)
+
+
+def _label(answer: Any) -> str:
+    text = printable(" ".join(str(answer).split()))
+    return text if len(text) <= _LABEL else f"{text[: _LABEL - 1]}…"
+
+
+def _note_problems(decision: Decision, selector: BestOfN) -> None:
+    samples, tally = decision.samples, decision.tally
+    note_failures(samples)
+    for message in {failure.message for failure in decision.score_failures.values()}:
+        click.secho(f"Not scored: {printable(message)}", fg="yellow", err=True)
+    counted = type(selector.voter) is MajorityVoter
+    if counted and not selector.sampler.expect and len(tally) == len(samples) > 1:
+        note("No two replies were the same. Use --expect, --scorer or --voter consensus.")
+    abstained = len(samples) - sum(group.votes for group in tally)
+    drawn = f"{len(samples):,} drawn" + (f", {abstained:,} abstained" if abstained else "")
+    note(f"{drawn} ({decision.stop_reason.replace('_', ' ')}); {decision.usage}")

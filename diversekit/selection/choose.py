@@ -1,0 +1,102 @@
+"""Selection among replies that were drawn elsewhere."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, TypeAlias, TypedDict, Unpack
+
+from pydantic import BaseModel
+
+from ..answers.format import AnswerFormat, AnswerFormatLike, as_format
+from ..candidate import Candidate, Reply
+from ..errors import ConfigError
+from ..messages import Prompt, as_messages, question_of, text_of
+from ..samples import Samples
+from ..sync import run_sync
+from ..thinking import split_thinking
+from ..usage import track_usage
+from .count import Count, keeping, scorer_and_voter
+from .decision import Decision
+from .scorer import ScorerLike
+from .voters import VoterLike
+
+ReplyLike: TypeAlias = str | Mapping[str, Any] | BaseModel
+"""A text, an assistant message (a dict, or an OpenAI or LiteLLM object), or a `Candidate`."""
+
+
+class ChooseOptions(TypedDict, total=False):
+    """The options of `choose` and `choose_sync`."""
+
+    expect: AnswerFormatLike | None
+    """Reads the answers. Without it, candidates keep those that they have."""
+    scorer: ScorerLike | None
+    voter: VoterLike | None
+
+
+class _AlreadyRead(AnswerFormat):
+    """Compares the answers that candidates came with, by equality."""
+
+    def extract(self, reply: str, question: str = "") -> None:
+        return None
+
+
+async def choose(
+    prompt: Prompt,
+    replies: Iterable[ReplyLike],
+    *,
+    expect: AnswerFormatLike | None = None,
+    scorer: ScorerLike | None = None,
+    voter: VoterLike | None = None,
+) -> Decision:
+    """Pick one of the replies that you have already, as `BestOfN` would.
+
+    Args:
+        prompt: What the replies answer.
+        replies: Texts, assistant messages, candidates or `Samples`.
+        expect: Reads the answers. Without it, candidates keep those that they have.
+        scorer: Rates each reply.
+        voter: By default the top score wins, or without a scorer the majority.
+    """
+    question = question_of(as_messages(prompt))
+    scorer, voter = scorer_and_voter(scorer, voter)
+    if isinstance(replies, str | Mapping):
+        raise ConfigError("replies must be a list of replies, not a single one.")
+    candidates = [_as_candidate(reply, slot) for slot, reply in enumerate(replies)]
+    if not candidates:
+        raise ConfigError("There are no replies to choose among.")
+    if expect is not None:
+        expect = as_format(expect)
+        candidates = [await _read(candidate, expect, question) for candidate in candidates]
+    elif any(candidate.answer is not None for candidate in candidates):
+        expect = _AlreadyRead()
+    samples = replace(replies if isinstance(replies, Samples) else Samples(), candidates=candidates)
+    count = Count(prompt, expect, scorer, voter)
+    with track_usage() as meter:
+        await count.prepare()
+        with keeping(lambda: samples):
+            await count.add(candidates)
+            return count.decide(samples, meter.usage, "ceiling")
+
+
+def choose_sync(
+    prompt: Prompt, replies: Iterable[ReplyLike], **options: Unpack[ChooseOptions]
+) -> Decision:
+    """`choose` for scripts and notebooks."""
+    return run_sync(choose(prompt, replies, **options))
+
+
+async def _read(candidate: Candidate, expect: AnswerFormat, question: str) -> Candidate:
+    answer = await expect.read(candidate, question) if candidate.complete else None
+    return candidate.model_copy(update={"answer": answer})
+
+
+def _as_candidate(reply: ReplyLike, slot: int) -> Candidate:
+    if isinstance(reply, Reply):
+        return reply if isinstance(reply, Candidate) else Candidate(**dict(reply), slot=slot)
+    message = reply.model_dump() if isinstance(reply, BaseModel) else reply
+    if isinstance(message, str):
+        message = {"content": message}
+    if not isinstance(message, Mapping) or not message.keys() & {"content", "tool_calls"}:
+        raise ConfigError(f"A reply is a text, a message or a Candidate, not {reply!r:.80}.")
+    reasoning, text = split_thinking(text_of(message))
+    calls = message.get("tool_calls") or []
+    return Candidate(text=text, reasoning=reasoning, tool_calls=calls, slot=slot)

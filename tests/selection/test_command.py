@@ -1,0 +1,58 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from diversekit.cli import main
+from diversekit.testing import ScriptedLLM
+
+
+@pytest.fixture
+def run(monkeypatch):
+    def run(script, *arguments):
+        llm = ScriptedLLM(script)
+        monkeypatch.setattr("diversekit.cli.options.LLM", lambda *args, **kwargs: llm)
+        return CliRunner().invoke(main, ["select", "How many?", "-m", "scripted", *arguments])
+
+    return run
+
+
+def test_shows_the_winner_the_tally_and_the_usage(run):
+    result = run(["So 7.", "It is 8.", "Hmm.", "7", "7"], "--expect", "number")
+    assert result.stdout == "So 7.\nAnswer: 7\n"
+    assert "7    3 █" in result.stderr
+    assert "5 drawn, 1 abstained (ceiling); 2 calls" in result.stderr
+
+
+def test_json(run):
+    data = json.loads(run("7", "--expect=number", "-n40", "--stop=confident", "--json").stdout)
+    assert (data["answer"], data["stop_reason"], len(data["samples"])) == (7, "confident", 3)
+    assert (data["tally"][0]["votes"], data["usage"]["calls"]) == (3, 1)
+
+
+def test_a_rubric_brings_a_judge(run):
+    script = ["Poor", '{"score": 2}', "Good", '{"score": 9}']
+    result = run(script, "--rubric", "Kind.", "--good-enough", "0.8")
+    assert result.stdout == "Good\n"
+    assert "(good enough); 4 calls" in result.stderr
+
+
+def test_no_answer_is_a_failure(run):
+    assert run("Hmm.", "--expect", "number").exit_code == 1
+
+
+def test_a_failed_judge_still_shows_the_replies(run):
+    result = run(["First", "Second", "Hmm.", "Hmm."], "-n2", "--scorer", "judge")
+    assert result.exit_code == 1
+    assert all(text in result.stderr for text in ("First", "Second", "no grade"))
+
+
+def test_a_reply_cannot_drive_the_terminal(run):
+    assert "\x07" not in run("\x1b]0;title\x07hello").output
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--stop=never", "--patience=9"], ["--scorer=logprob", "--rubric=Kind."]]
+)
+def test_options_that_contradict_each_other_are_refused(run, arguments):
+    assert run([], *arguments).exit_code == 2
