@@ -10,12 +10,15 @@ from .format import AnswerFormat
 from .mentions import labelled, named, opening
 from .options import options_in
 from .statements import DECLINES, REACH, conclusion, plain, sentences, statements, visible
+from .yes_no import YesNoAnswer
 
 _ITEM = re.compile(r"^[-* ]*+(?:Option )?\(?([A-Z])[).:] .*", re.M)
 _TICK = re.compile(r"(?:[-–—:(] ?|\bis (?:the )?)correct\b|[✓✔✅]", re.I)
 _REJECTS = re.compile(r"\bis (?:not|incorrect|wrong)\b")
 _CONCLUDES = re.compile(
-    r"\b(?:therefore|thus|hence|so,|conclu\w+|best|correct|right|closest|most|choose|pick)", re.I
+    r"\b(?:therefore|thus|hence|so,|conclu\w+|best|correct|right|closest|most"
+    r"|choose|pick|leaves us)",
+    re.I,
 )
 
 
@@ -48,7 +51,7 @@ class ChoiceAnswer(AnswerFormat):
 
     def extract(self, reply: str, question: str = "") -> str | None:
         options = self.options if isinstance(self.options, Mapping) else options_in(question)
-        chosen = _chosen(visible(reply), options)
+        chosen = _chosen(visible(reply), options) or _by_verdict(reply, question, options)
         valid = set(options)
         if not options or "1" in options:  # Numbered lines may not be the options at all.
             valid |= set(ascii_uppercase) - {"X"}  # The instruction's placeholder.
@@ -66,6 +69,15 @@ def _chosen(text: str, options: Mapping[str, str]) -> set[str]:
         if chosen or statement.enclosed or DECLINES.search(said):
             return chosen
     return _unmarked(text, options)
+
+
+def _by_verdict(reply: str, question: str, options: Mapping[str, str]) -> set[str]:
+    """Between the options "True" and "False", a reply may simply say yes or no."""
+    read = YesNoAnswer().extract
+    if len(options) != 2 or any(" " in text for text in options.values()):
+        return set()
+    verdict = read(reply, question)
+    return {label for label, text in options.items() if verdict and read(text) == verdict}
 
 
 def _unmarked(text: str, options: Mapping[str, str]) -> set[str]:

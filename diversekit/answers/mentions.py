@@ -26,7 +26,7 @@ _LABEL = re.compile(
     re.X,
 )
 _DENIED_BEFORE = re.compile(
-    r"(?:\bnot|n't|\bthan|\bunlike|eliminat\w+|rul\w+ out|instead of)(?: be| the| option)* ?\Z",
+    r"(?:not|n't|\bthan|\bunlike|eliminat\w+|rul\w+ out|instead of)(?: be| the| option)* ?\Z",
     re.I,
 )
 _DENIED_AFTER = re.compile(

@@ -93,6 +93,7 @@ def test_reads(reply):
         "The answer is either (A) or (B).",
         "The answer is not (A).",
         "A cat or a dog.",
+        "It cannot be the cat.",
         "The answer is (B). No, the answer is none of these.",
         'Answer("A") or Answer("B")',
         "(A) cat: meows.\n(B) dog: barks.\n(C) prairie dog: it",
@@ -128,6 +129,10 @@ def test_a_numbered_list_in_the_question_does_not_hide_letters():
 
 def test_numbered_options():
     assert read("The answer is 2: green.", "Pick.\n1. red\n2. green") == "2"
+
+
+def test_yes_chooses_true():
+    assert read("Yes, they can.", "Can crabs swim? (A) False (B) True") == "B"
 
 
 def test_options_in_the_constructor():

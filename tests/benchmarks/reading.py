@@ -2,7 +2,8 @@
 
     python -m tests.benchmarks.reading DATA/recorded [--split tune] [--misses roleplay/number]
 
-A reply counts where its source's own reading equals the gold, so the gold is what it says.
+A reply counts where its source's own reading equals the gold. In roleplay and thoughtsource that
+reading is the model's reply to a second call, so it may name an answer that the first never gave.
 zeroeval has no readings: there, a reply counts where its JSON's `answer` is the gold's text.
 """
 
