@@ -1,6 +1,7 @@
 """`diversekit select`."""
 
 import asyncio
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -23,19 +24,24 @@ from ..selection import (
     SelectionError,
     StopRule,
     TopScoreVoter,
+    Voter,
     WeightedVoter,
 )
 from ..selection.judge import DEFAULT_RUBRIC
 from .options import expect_option, json_option, model_options, prompt_argument, seed_option
 from .output import note, note_failures, print_json, printable, progress
 
-VOTERS = {
+VOTERS: dict[str, Callable[[], Voter]] = {
     "majority": MajorityVoter,
     "weighted": WeightedVoter,
     "top-score": TopScoreVoter,
     "consensus": ConsensusVoter,
 }
-STOP_RULES = {"decided": Decided, "confident": Confident, "never": lambda: None}
+STOP_RULES: dict[str, Callable[[], StopRule | None]] = {
+    "decided": Decided,
+    "confident": Confident,
+    "never": lambda: None,
+}
 
 _ROWS, _BAR, _LABEL = 10, 20, 48
 

@@ -20,8 +20,8 @@ def run(monkeypatch):
 def test_shows_the_winner_the_tally_and_the_usage(run):
     result = run(["So 7.", "It is 8.", "Hmm.", "7", "7"], "--expect", "number")
     assert result.stdout == "So 7.\nAnswer: 7\n"
-    assert "7    3 █" in result.stderr
-    assert "5 drawn, 1 abstained (ceiling); 2 calls" in result.stderr
+    assert "7    2 █" in result.stderr
+    assert "4 drawn, 1 abstained (decided); 2 calls" in result.stderr
 
 
 def test_json(run):
