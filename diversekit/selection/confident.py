@@ -24,7 +24,7 @@ class Confident(StopRule):
 
     reason = "confident"
 
-    def __init__(self, patience: int = 32) -> None:
+    def __init__(self, patience: int = 35) -> None:
         check_count("patience", patience)
         self.patience = patience
 

@@ -19,8 +19,8 @@ from diversekit.testing import ScriptedLLM
 from .recorded import SPLITS, load
 
 CEILING = 40
-# The smaller sets get more shuffles, so that each has about the same number of votes.
-SHUFFLES = {"jhu_gpt35": 6, "rasc_answers": 2, "boinf": 1}
+# More shuffles where there are fewer questions and closer votes.
+SHUFFLES = {"jhu_gpt35": 48, "rasc_answers": 24, "boinf": 4}
 UNREADABLE = "unreadable"
 DEFAULT, BASELINE = "Confident()", "Beta 0.95"
 
@@ -62,7 +62,7 @@ RULES = {
 CURVES = {
     **{f"Confident({patience})": {"stop": Confident(patience)} for patience in (10, 20, 64, 200)},
     **{f"Beta {level}": {"stop": beta(level)} for level in (0.8, 0.9, 0.99)},
-    **{f"Lead {votes}": {"stop": lead(votes)} for votes in (2, 4, 6)},
+    **{f"Lead {votes}": {"stop": lead(votes)} for votes in (2, 5)},
     **{f"Fixed {n}": {"stop": None, "n": n} for n in (3, 5, 10, 20)},
 }
 
@@ -93,12 +93,12 @@ async def run(votes, n=CEILING, **options):
     return np.array(results)
 
 
-async def measure(folder, split, rules, repeat):
+async def measure(folder, split, rules, shuffles=None):
     """`results[rule][set]` has a row for each question: its mean samples, waves and accuracy."""
     results = {name: {} for name in rules}
-    for source, shuffles in SHUFFLES.items():
+    for source in SHUFFLES:
         rows = [row for row in load(folder, source, split) if len(row["answers"]) >= CEILING]
-        votes = list(shuffled_votes(rows, shuffles * repeat))
+        votes = list(shuffled_votes(rows, shuffles or SHUFFLES[source]))
         print(f"{source}: {len(rows)} questions, {len(votes)} votes", flush=True)
         for name, options in rules.items():
             results[name][source] = (await run(votes, **options)).reshape(len(rows), -1, 3).mean(1)
@@ -153,11 +153,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--split", choices=SPLITS, default="report")
-    parser.add_argument("--repeat", type=int, default=4, help="multiplies the shuffles")
+    parser.add_argument("--shuffles", type=int, help="of each question; fewer is quicker")
     parser.add_argument("--plot", type=Path, help="sweep each rule's setting too, and draw them")
     args = parser.parse_args()
     rules = RULES | CURVES if args.plot else RULES
-    results = asyncio.run(measure(args.folder, args.split, rules, args.repeat))
+    results = asyncio.run(measure(args.folder, args.split, rules, args.shuffles))
     report(results)
     if args.plot:
         plot(results, args.plot)

@@ -184,7 +184,11 @@ async def test_a_chat_reward_model_pads_without_changing_scores(tmp_path):
         tokenizer.save_pretrained(tmp_path)
         sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
         config = transformers.LlamaConfig(
-            len(tokenizer), **sizes, num_hidden_layers=1, num_labels=1, max_position_embeddings=64
+            vocab_size=len(tokenizer),
+            **sizes,
+            num_hidden_layers=1,
+            num_labels=1,
+            max_position_embeddings=64,
         )
         transformers.LlamaForSequenceClassification(config).save_pretrained(tmp_path)
 
