@@ -1,0 +1,9 @@
+"""DDPrompt (Mu et al.): ask each kind of question with the trigger sentences that suit it."""
+
+from .fitting import FitProgress
+from .router import TriggerRouter
+from .sampler import DDPromptSampler
+from .trigger_sampler import TriggerSampler
+from .triggers import TRIGGERS
+
+__all__ = ["TRIGGERS", "DDPromptSampler", "FitProgress", "TriggerRouter", "TriggerSampler"]

@@ -1,0 +1,94 @@
+"""A router as a table and as a figure."""
+
+import io
+import math
+from pathlib import Path
+
+from ..extras import require
+from ..storage import StrPath, file_errors, write_atomically
+from .rates import Array, Rates, ranking
+from .router_file import Fit
+
+_WIDTH = 86
+_PLOTTED_TRIGGERS = 4
+_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7")
+
+
+def write_table(fit: Fit, rates: Rates) -> str:
+    """Each cluster's typical questions and best triggers, then the best overall."""
+    import numpy as np
+
+    def rows(accuracies: Array, table: Array) -> list[str]:
+        lines = [f"  {_measure(fit):>9}  right/asked  trigger"]
+        for number in ranking(accuracies)[: fit.k]:
+            rate, column = accuracies[number].clip(0, 1), table[:, number]
+            shown = "-" if math.isnan(rate) else f"{rate:.1%}"
+            score = f"{np.nansum(column):.0f}/{np.isfinite(column).sum()}"
+            lines.append(f"  {shown:>9}  {score:>11}  {_label(fit.triggers[number], 62)}")
+        return lines
+
+    tables = [cluster.table() for cluster in fit.clusters]
+    lines = [
+        f"Best {fit.k} of {len(fit.triggers)} triggers for {_line(fit.model, _WIDTH)}",
+        f"{fit.procedure.capitalize()} fit: {fit.usage}",
+    ]
+    if fit.failures:
+        lines.append(f"{fit.failures:,} trials failed, and count as neither right nor wrong.")
+    for number, (cluster, table) in enumerate(zip(fit.clusters, tables, strict=True)):
+        lines += ["", f"Cluster {number}: {cluster.size:,} questions, such as"]
+        lines += [f"  - {_line(question, _WIDTH - 4)}" for question in cluster.typical[:2]]
+        lines += rows(rates.by_cluster[number], table)
+    lines += ["", "All clusters", *rows(rates.overall, np.vstack(tables)), ""]
+    lines.append(
+        str(fit.held_out or "Without held-out questions, whether routing helps is unknown.")
+    )
+    return "\n".join(lines)
+
+
+def draw_figure(fit: Fit, rates: Rates, path: StrPath) -> None:
+    """Bars by cluster for the triggers that lead a cluster, then for the best of the rest."""
+    import numpy as np
+
+    leaders = {ranking(row)[0] for row in rates.by_cluster}
+    shown = sorted(ranking(rates.overall), key=lambda t: t not in leaders)[:_PLOTTED_TRIGGERS]
+    places, width = np.arange(len(fit.clusters)), 0.8 / len(shown)
+    figure = require("matplotlib.figure", extra="plot").Figure(
+        figsize=(min(24, max(8, 0.9 * len(places))), 4.5), layout="constrained"
+    )
+    axes = figure.subplots()
+    bars = [
+        axes.bar(
+            places - 0.4 + width * (i + 0.5), 100 * rates.by_cluster[:, t], width, color=_COLOURS[i]
+        )
+        for i, t in enumerate(shown)
+    ]
+    axes.set_xticks(places, [f"{i}\nn={len(c.outcomes)}" for i, c in enumerate(fit.clusters)])
+    axes.set(xlabel="Cluster and sampled questions", ylim=(0, 100), axisbelow=True)
+    axes.set_ylabel("Accuracy (%)" if fit.procedure == "paper" else "Estimated accuracy (%)")
+    axes.set_title(_line(fit.model, _WIDTH), parse_math=False)
+    axes.grid(axis="y", alpha=0.3)
+    axes.spines[["top", "right"]].set_visible(False)
+    labels = [_label(fit.triggers[t], 58) for t in shown]
+    legend = figure.legend(
+        bars, labels, loc="outside lower center", ncols=2, frameon=False, fontsize=9
+    )
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    image = io.BytesIO()
+    with file_errors(path, "draw"):
+        figure.savefig(image, format=Path(path).suffix[1:] or "png", dpi=150)
+    write_atomically(path, image.getvalue())
+
+
+def _measure(fit: Fit) -> str:
+    return "accuracy" if fit.procedure == "paper" else "estimate"
+
+
+def _label(trigger: str, width: int) -> str:
+    return _line(trigger, width) or "(no trigger)"
+
+
+def _line(text: str, width: int) -> str:
+    """One line of printable characters, so that a question cannot drive the terminal."""
+    line = " ".join("".join(c if c.isprintable() else " " for c in text[: 4 * width]).split())
+    return line if len(line) <= width else f"{line[: width - 3]}..."

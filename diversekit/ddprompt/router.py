@@ -1,0 +1,266 @@
+"""`TriggerRouter`: the best trigger sentences for each kind of question."""
+
+import asyncio
+import copy
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AsyncExitStack, aclosing
+from dataclasses import dataclass
+from typing import Any, Self, get_args
+
+from ..answers.format import AnswerFormat, AnswerFormatLike, as_format
+from ..answers.registry import restore_format
+from ..concurrency import gather
+from ..digest import digest
+from ..embedder import DEFAULT_EMBEDDER, Embedder, EmbedderLike, LocalEmbedder, as_embedder
+from ..errors import ConfigError, DiversekitError, check_count
+from ..example import Example
+from ..llm.cache import ReplyCache
+from ..llm.client import LLM, as_llm
+from ..llm.scope import call_scope
+from ..messages import Prompt, as_messages, question_of
+from ..storage import StrPath
+from ..usage import track_usage
+from .backends import Device, choose_backend
+from .comparison import compare_routing
+from .fitting import FitProgress, Fitting
+from .lookup import Lookup
+from .rates import Array, ranking, raw_rates, shrunk_rates
+from .report import draw_figure, write_table
+from .router_file import Fit, Procedure, read_fit, write_fit
+from .trials import Examiner, checked_examples
+from .trigger_sampler import Wording
+from .triggers import TRIGGERS, checked_triggers
+
+
+@dataclass(frozen=True)
+class Route:
+    """Where a question belongs."""
+
+    cluster: int
+    similarity: float
+    """The cosine with the cluster's centroid."""
+    triggers: tuple[str, ...]
+    """The cluster's best `k`, best first."""
+
+
+class TriggerRouter:
+    """Clusters of questions, each with its ranking of triggers. `fit` or `load` makes one.
+
+    Print it for a table of the clusters.
+
+    Attributes:
+        k: How many triggers a question gets.
+        triggers: All the triggers that were tried.
+        clusters: Each one's `size`, `typical` questions and `outcomes`, the largest first.
+        rates: The accuracies that rank the triggers, `by_cluster` and `overall`.
+        held_out: How routing did against one set of triggers, if that was measured.
+        model: The model that it was fitted on.
+        expect: The answer format. `None` after loading a router that was fitted with your own.
+        usage: What trying the triggers cost.
+    """
+
+    def __init__(
+        self, fit: Fit, embedder: Embedder, expect: AnswerFormat | None, device: Device
+    ) -> None:
+        self.k, self.triggers, self.clusters = fit.k, fit.triggers, fit.clusters
+        self.model, self.usage, self.held_out = fit.model, fit.usage, fit.held_out
+        self.embedder, self.expect = embedder, expect
+        self.style = _style_of(fit.procedure)
+        estimate = raw_rates if fit.procedure == "paper" else shrunk_rates
+        self.rates = estimate([cluster.table() for cluster in fit.clusters])
+        self._fit = fit
+        self._lookup = Lookup(fit, embedder, device)
+
+    @classmethod
+    async def fit(
+        cls,
+        llm: LLM | str,
+        examples: Iterable[Example],
+        *,
+        expect: AnswerFormatLike | None = None,
+        clusters: int | None = None,
+        k: int = 5,
+        triggers: Sequence[str] = TRIGGERS,
+        per_cluster: int | None = 100,
+        procedure: Procedure = "adaptive",
+        held_out: Iterable[Example] = (),
+        embedder: EmbedderLike | None = None,
+        device: Device = None,
+        seed: int | None = None,
+        journal: StrPath | None = None,
+        on_progress: Callable[[FitProgress], object] | None = None,
+    ) -> Self:
+        """Cluster questions with known answers, and rank the triggers in each cluster.
+
+        Args:
+            llm: The model, or its name.
+            examples: Questions with their gold answers. A repeated question counts once.
+            expect: The answer format. By default, the one that `load_examples` inferred.
+            clusters: How many to make. By default the data decides, up to 16.
+            k: How many triggers a question gets.
+            triggers: The sentences to try. By default, the paper's 14.
+            per_cluster: The most questions to sample from a cluster; `None` takes all.
+            procedure: `"adaptive"` drops triggers that are clearly in or out. `"exhaustive"`
+                tries each on every sampled question. `"paper"` does so too, with Kojima's two
+                calls, and ranks by raw accuracy.
+            held_out: Other examples, on which to compare routing with one set of triggers.
+            embedder: A sentence-transformers model's name, an `Embedder` or a function.
+            device: `"cpu"` or `"gpu"`. By default the GPU, if there is one.
+            seed: Seeds the clustering and the sample, and is sent to the model.
+            journal: A file for the replies, with which a second fit resumes the first.
+            on_progress: Called before the first call, and after each trial.
+
+        Raises:
+            DiversekitError: If trials were paid for before it, as when a budget runs out, its
+                `router` attribute holds the router that they give.
+        """
+        if not (expect := expect or getattr(examples, "expect", None)):
+            raise ConfigError(
+                "Fitting needs gold answers, and a format such as expect=NumberAnswer()."
+            )
+        expect, triggers = as_format(expect), checked_triggers(triggers)
+        _check_k(k, triggers)
+        if procedure not in get_args(Procedure):
+            raise ConfigError(f"procedure must be one of {get_args(Procedure)}, not {procedure!r}.")
+        for name, value, least in (
+            ("clusters", clusters, 1),
+            ("per_cluster", per_cluster, 1),
+            ("seed", seed, 0),
+        ):
+            if value is not None:
+                check_count(name, value, least=least)
+        examples = await checked_examples(examples, expect)
+        held_out = await checked_examples(held_out, expect)
+        _check_sets(examples, held_out, clusters)
+        embedder = _embedder_on(device, embedder)
+        examiner = Examiner(as_llm(llm), expect, _style_of(procedure), seed)
+
+        async with AsyncExitStack() as stack:
+            if journal:
+                cache = await stack.enter_async_context(aclosing(ReplyCache(journal)))
+                stack.enter_context(call_scope(cache=cache, namespace=examiner.llm.cache_identity))
+            meter = stack.enter_context(track_usage())
+            fitting = Fitting(examiner, embedder, triggers, k, procedure, meter, on_progress)
+
+            async def so_far() -> Self:
+                return await asyncio.to_thread(
+                    lambda: cls(fitting.result(), embedder, expect, device)
+                )
+
+            await fitting.plan(
+                examples,
+                clusters=clusters,
+                per_cluster=per_cluster,
+                held_out=len(held_out),
+                device=device,
+            )
+            try:
+                await fitting.run()
+                router = await so_far()
+                if held_out:
+                    routes = await gather(router.route(example.question) for example in held_out)
+                    routed = [(e, r.triggers) for e, r in zip(held_out, routes, strict=True)]
+                    router.held_out = await compare_routing(
+                        examiner, routed, router.overall, fitting.report
+                    )
+            except DiversekitError as error:
+                if examiner.answered:
+                    vars(error)["router"] = await so_far()
+                raise
+        return router
+
+    @classmethod
+    def load(
+        cls, path: StrPath, *, embedder: EmbedderLike | None = None, device: Device = None
+    ) -> Self:
+        """Read a router that `save` wrote.
+
+        Args:
+            path: The file.
+            embedder: The one that it was fitted with. Needed unless that was a local model,
+                since a file must not decide where your questions and keys are sent.
+            device: `"cpu"` or `"gpu"`. By default the GPU, if there is one.
+        """
+        fit = read_fit(path)
+        chosen = _embedder_on(device, embedder or fit.embedder)
+        if chosen.name != fit.embedder or not (embedder or fit.embedder_is_local):
+            raise ConfigError(
+                f"{path} was fitted with the embedder {fit.embedder!r}. "
+                "Pass that one to TriggerRouter.load as embedder."
+            )
+        if device is not None:
+            choose_backend(device)
+        return cls(fit, chosen, restore_format(fit.expect) if fit.expect else None, device)
+
+    def save(self, path: StrPath) -> None:
+        """Write the router as JSON. The file holds the sampled questions."""
+        write_fit(path, self._current_fit())
+
+    async def route(self, prompt: Prompt) -> Route:
+        """The cluster nearest to the last user message. Concurrent calls share a batch."""
+        cluster, similarity = await self._lookup.find(question_of(as_messages(prompt)))
+        return Route(cluster, similarity, self.best(cluster))
+
+    def best(self, cluster: int) -> tuple[str, ...]:
+        """A cluster's best `k` triggers, best first."""
+        return self._top(self.rates.by_cluster[cluster])
+
+    @property
+    def overall(self) -> tuple[str, ...]:
+        """The best `k` triggers over all clusters."""
+        return self._top(self.rates.overall)
+
+    def with_k(self, k: int) -> Self:
+        """The same router with another `k`, at no cost."""
+        _check_k(k, self.triggers)
+        router = copy.copy(self)
+        router.k = k
+        return router
+
+    def plot(self, path: StrPath) -> None:
+        """Draw the paper's Figure 1, four triggers' accuracy by cluster, as PNG, SVG or PDF."""
+        draw_figure(self._fit, self.rates, path)
+
+    def settings(self) -> dict[str, Any]:
+        """What decides the routes, for a record of a run."""
+        clusters = digest([[c.centroid, list(c.outcomes.values())] for c in self.clusters])
+        return {"model": self.model, "embedder": self.embedder.name, "k": self.k, "fit": clusters}
+
+    def __str__(self) -> str:
+        return write_table(self._current_fit(), self.rates)
+
+    def __repr__(self) -> str:
+        return f"<TriggerRouter for {self.model!r}: {len(self.clusters)} clusters, k={self.k}>"
+
+    def _top(self, rates: Array) -> tuple[str, ...]:
+        return tuple(self.triggers[number] for number in ranking(rates)[: self.k])
+
+    def _current_fit(self) -> Fit:
+        return self._fit.model_copy(update={"k": self.k, "held_out": self.held_out})
+
+
+def _style_of(procedure: Procedure) -> Wording:
+    return "paper" if procedure == "paper" else "default"
+
+
+def _embedder_on(device: Device, embedder: EmbedderLike | None) -> Embedder:
+    if device == "cpu" and (embedder is None or isinstance(embedder, str)):
+        return LocalEmbedder(embedder or DEFAULT_EMBEDDER, device="cpu")
+    return as_embedder(embedder)
+
+
+def _check_k(k: int, triggers: Sequence[str]) -> None:
+    check_count("k", k)
+    if k > len(triggers):
+        raise ConfigError(f"k is {k}, but there are only {len(triggers)} triggers. Lower k.")
+
+
+def _check_sets(examples: list[Example], held_out: list[Example], clusters: int | None) -> None:
+    if not examples:
+        raise ConfigError("There are no examples to fit on.")
+    if clusters and len(examples) < clusters:
+        raise ConfigError(
+            f"{clusters} clusters need at least as many different questions, not {len(examples)}."
+        )
+    if shared := {e.question for e in examples} & {e.question for e in held_out}:
+        raise ConfigError(f"A held-out question is also among the examples: {min(shared)!r:.80}.")

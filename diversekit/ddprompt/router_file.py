@@ -1,0 +1,93 @@
+"""What a fit found, and its JSON file."""
+
+import json
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import Field, ValidationError, model_validator
+
+from ..errors import StorageError
+from ..record import Record
+from ..storage import StrPath, check_format, file_errors, format_header, read_text, write_atomically
+from ..usage import Usage
+from .comparison import Comparison
+from .rates import Array
+from .triggers import checked_triggers
+
+VERSION = 1
+
+Procedure: TypeAlias = Literal["adaptive", "exhaustive", "paper"]
+UnitVector: TypeAlias = Annotated[
+    list[Annotated[float, Field(ge=-1.01, le=1.01)]], Field(min_length=1)
+]
+
+
+class Cluster(Record):
+    """A group of similar questions, and how the triggers did on a sample of them."""
+
+    size: int = Field(ge=1)
+    typical: list[str] = Field(min_length=1)
+    """The questions nearest to the centroid."""
+    outcomes: dict[str, Annotated[str, Field(pattern=r"^[01.]+$")]] = Field(min_length=1)
+    """For each sampled question, a character per trigger: `1` right, `0` wrong, `.` unknown."""
+    centroid: UnitVector = Field(repr=False)
+
+    def table(self) -> Array:
+        """The outcomes as numbers, questions by triggers, with NaN where unknown."""
+        import numpy as np
+
+        values = {"1": 1.0, "0": 0.0, ".": np.nan}
+        return np.array([[values[mark] for mark in row] for row in self.outcomes.values()])
+
+
+def marks(row: Array) -> str:
+    """One row of `Cluster.table` as it is stored."""
+    return "".join({1: "1", 0: "0"}.get(value, ".") for value in row)
+
+
+class Fit(Record):
+    """Everything that a router knows. Rankings are worked out from the outcomes."""
+
+    model: str
+    expect: dict[str, Any] | None
+    """The answer format, unless it is the user's own code."""
+    embedder: str
+    embedder_is_local: bool
+    procedure: Procedure
+    k: int = Field(ge=1)
+    triggers: tuple[str, ...]
+    usage: Usage
+    """What the fit's replies cost, including those that came from a journal or cache."""
+    failures: int
+    held_out: Comparison | None = None
+    clusters: list[Cluster] = Field(min_length=1)
+    fingerprint: UnitVector
+    """The vector of the first typical question, by which another embedder is noticed."""
+
+    @model_validator(mode="after")
+    def _check_parts_agree(self) -> Self:
+        rows = [row for cluster in self.clusters for row in cluster.outcomes.values()]
+        if self.k > len(checked_triggers(self.triggers)):
+            raise ValueError("k is above the number of triggers")
+        if {len(row) for row in rows} != {len(self.triggers)} or not "".join(rows).strip("."):
+            raise ValueError("the outcomes do not match the triggers")
+        if {len(cluster.centroid) for cluster in self.clusters} != {len(self.fingerprint)}:
+            raise ValueError("the vectors differ in length")
+        return self
+
+
+def write_fit(path: StrPath, fit: Fit) -> None:
+    content = format_header("router", VERSION) | fit.model_dump()
+    write_atomically(path, json.dumps(content, indent=1) + "\n")
+
+
+def read_fit(path: StrPath) -> Fit:
+    with file_errors(path, "read the router"):
+        content = json.loads(read_text(path))
+    check_format(content, "router", VERSION, path)
+    del content["format"], content["version"]
+    try:
+        return Fit.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "the router"
+        raise StorageError(f"{path} is damaged, at {place:.80}: {first['msg']}.") from None

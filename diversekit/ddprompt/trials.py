@@ -1,0 +1,106 @@
+"""Asks questions whose answers are known."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from ..answers import AnswerFormat
+from ..concurrency import gather
+from ..errors import (
+    BudgetExceededError,
+    ConfigError,
+    DiversekitError,
+    PromptTooLongError,
+    RequestRejectedError,
+    TransientError,
+)
+from ..example import Example
+from ..llm import LLM
+from ..messages import as_messages
+from ..samplers.request import DrawRequest, Ledger
+from .trigger_sampler import TriggerSampler, Wording
+
+T = TypeVar("T")
+
+_WORKERS = 512
+_MOST_FAILURES_IN_A_ROW = 100
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One trigger's try at one question."""
+
+    answer: Any
+    right: bool | None
+    """`None` if a call failed. An unreadable or cut-off reply is wrong."""
+    calls: int
+
+
+class Examiner:
+    """Tries triggers exactly as a sampler will use them."""
+
+    def __init__(self, llm: LLM, expect: AnswerFormat, style: Wording, seed: int | None) -> None:
+        self.llm, self.expect, self.style, self.seed = llm, expect, style, seed
+        self.failures = 0
+        self._failures_in_a_row = 0
+        self._last_error: DiversekitError | None = None
+        self.answered = False
+
+    async def attempt(self, example: Example, trigger: str) -> Attempt:
+        """Raises only what would fail every other question too."""
+        sampler = TriggerSampler(self.llm, [trigger], expect=self.expect, style=self.style)
+        ledger = Ledger(self.seed, {})
+        request = DrawRequest(as_messages(example.question), 1, (), {}, "", ledger)
+        drawn = [candidate async for candidate in sampler.candidates(request)]
+        for problem in ledger.problems:
+            if isinstance(problem, DiversekitError):
+                self._note_failure(problem)
+                return Attempt(None, None, 1 + len(drawn))
+        self.answered, self._failures_in_a_row = True, 0
+        answer = drawn[0].answer if drawn else None
+        right = await self.expect.is_correct(answer, example.gold, example.question)
+        return Attempt(answer, right, 1 + sum("follow_up" in each.meta for each in drawn))
+
+    def _note_failure(self, error: DiversekitError) -> None:
+        self.failures += 1
+        self._failures_in_a_row += 1
+        self._last_error = error
+        passing = isinstance(error, TransientError | RequestRejectedError | PromptTooLongError)
+        if not passing or self._failures_in_a_row >= _MOST_FAILURES_IN_A_ROW:
+            raise error
+
+    async def run(self, job: Callable[[T], Awaitable[None]], items: Sequence[T]) -> None:
+        """Do `job`, which makes attempts, for all `items`, many at once."""
+        queue = iter(items)
+
+        async def work() -> BudgetExceededError | None:
+            try:
+                for item in queue:
+                    await job(item)
+            except BudgetExceededError as error:  # Calls in flight are paid for: let them finish.
+                return error
+            return None
+
+        for error in await gather(work() for _ in items[:_WORKERS]):
+            if error:
+                raise error
+        if self._last_error and not self.answered:
+            raise self._last_error
+
+
+async def checked_examples(examples: Iterable[Example], expect: AnswerFormat) -> list[Example]:
+    """Each question once, after refusing any that could never be answered rightly."""
+    distinct: dict[str, Example] = {}
+    for number, example in enumerate(examples, 1):
+        if not isinstance(example, Example) or not example.question.strip():
+            raise ConfigError(f"Expected Example(question=..., gold=...), not {example!r:.80}.")
+        if await expect.read_gold(example.gold, example.question) is None:
+            raise ConfigError(
+                f"Example {number} ({example.question!r:.60}) needs a gold answer that "
+                f"{type(expect).__name__} can read, not {example.gold!r:.40}."
+            )
+        distinct.setdefault(example.question, example)
+        if number % 100 == 0:
+            await asyncio.sleep(0)
+    return list(distinct.values())
