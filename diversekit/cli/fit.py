@@ -1,0 +1,110 @@
+"""`diversekit fit`."""
+
+import asyncio
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from ..ddprompt import TRIGGERS, FitProgress, TriggerRouter
+from ..ddprompt.router_file import Procedure
+from ..errors import DiversekitError
+from ..experiments import load_examples
+from ..experiments.data import BENCHMARKS
+from ..extras import require
+from ..llm import LLM
+from ..storage import read_text
+from .options import expect_option, model_options, seed_option
+from .output import note, printable, progress
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_COUNT = click.IntRange(min=1)
+_READING = ("folder", "question", "gold", "encoding", "expect")
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("data")
+@click.option("--out", "-o", type=_FILE, default="router.json", help="Where to save the router.")
+@click.option("--clusters", type=_COUNT, help="By default the data decides.")
+@click.option("-k", type=_COUNT, default=5, help="How many triggers a question gets.")
+@click.option("--per-cluster", type=_COUNT, default=100, help="Questions to sample from each.")
+@click.option("--procedure", type=click.Choice(get_args(Procedure)), default="adaptive")
+@click.option("--triggers", type=_FILE, help="Your own, one a line. By default the paper's 14.")
+@click.option("--held-out", type=_COUNT, help="Test on this many questions whether routing helps.")
+@click.option("--embedder", help="A sentence-transformers model. By default all-MiniLM-L6-v2.")
+@click.option("--device", type=click.Choice(["cpu", "gpu"]), help="By default a GPU if there is one.")
+@click.option("--plot", type=_FILE, help="Draw accuracy by cluster in this PNG, SVG or PDF file.")
+@click.option("--dry-run", is_flag=True, help="State the number of calls, and make none.")
+@click.option("--data-folder", "folder", metavar="DIR", help="Read benchmarks from here.")
+@click.option("--question-column", "question", help="If its name is unusual.")
+@click.option("--gold-column", "gold", help="If its name is unusual.")
+@click.option("--encoding", default="utf-8", help="Of your own file.")
+@expect_option
+@seed_option
+@model_options
+def fit(
+    llm: LLM,
+    data: str,
+    out: Path,
+    triggers: Path | None,
+    held_out: int | None,
+    plot: Path | None,
+    dry_run: bool,
+    **options: Any,
+) -> None:
+    """Fit a DDPrompt router on DATA: a benchmark's name, or a file of questions and answers.
+
+    Replies are kept in OUT.journal, so the same command resumes a fit that was stopped.
+    """
+    if out.resolve() == Path(data).expanduser().resolve():
+        raise click.UsageError("--out would replace DATA. Choose another file.")
+    if plot:
+        require("matplotlib", extra="plot")
+    options |= _examples(data, held_out, {name: options.pop(name) for name in _READING})
+    lines = read_text(triggers).splitlines() if triggers else TRIGGERS
+    options["triggers"] = [line.strip() for line in lines if line.strip()]
+    journal = Path(f"{out}.journal")
+    try:
+        router = asyncio.run(_fit(llm, dry_run, journal=journal, **options))
+    except (DiversekitError, KeyboardInterrupt) as error:
+        if partial := getattr(error, "router", None):
+            partial.save(draft := out.with_suffix(".partial.json"))
+            note(f"The router so far is in {draft}.")
+        if llm.usage.total_tokens:
+            note(f"Spent {llm.usage}. Run the same command to resume from {journal}.")
+        raise
+    router.save(out)
+    click.echo(printable(str(router)))
+    note(f"Saved {out}. Spent {llm.usage}.")
+    if plot:
+        router.plot(plot)
+
+
+def _examples(data: str, held_out: int | None, reading: dict[str, Any]) -> dict[str, Any]:
+    """A benchmark holds out from its test part, and a file from its own questions."""
+    named = data.lower() in BENCHMARKS
+    examples = load_examples(data, split="train" if named else None, **reading)
+    aside = load_examples(data, limit=held_out, **reading) if held_out else ()
+    questions = {example.question for example in aside}
+    rest = [example for example in examples if example.question not in questions]
+    if aside and not rest:
+        raise click.UsageError(f"--held-out leaves none of {len(examples)} questions to fit on.")
+    return {"examples": rest, "held_out": aside, "expect": examples.expect}
+
+
+async def _fit(llm: LLM, dry_run: bool, **options: Any) -> TriggerRouter:
+    with progress("Fitting") as update:
+
+        def show(state: FitProgress) -> None:
+            plan = None
+            if not state.calls:
+                plan = (
+                    f"{state.clusters} clusters, {state.questions:,} sampled questions: "
+                    f"at most {state.most_calls:,} calls."
+                )
+            update(state.calls, state.usage, state.most_calls, line=plan)
+            if dry_run:
+                raise click.exceptions.Exit
+
+        async with llm:
+            return await TriggerRouter.fit(llm, on_progress=show, **options)
