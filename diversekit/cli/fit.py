@@ -32,7 +32,9 @@ _READING = ("folder", "question", "gold", "encoding", "expect")
 @click.option("--triggers", type=_FILE, help="Your own, one a line. By default the paper's 14.")
 @click.option("--held-out", type=_COUNT, help="Test on this many questions whether routing helps.")
 @click.option("--embedder", help="A sentence-transformers model. By default all-MiniLM-L6-v2.")
-@click.option("--device", type=click.Choice(["cpu", "gpu"]), help="By default a GPU if there is one.")
+@click.option(
+    "--device", type=click.Choice(["cpu", "gpu"]), help="By default a GPU if there is one."
+)
 @click.option("--plot", type=_FILE, help="Draw accuracy by cluster in this PNG, SVG or PDF file.")
 @click.option("--dry-run", is_flag=True, help="State the number of calls, and make none.")
 @click.option("--data-folder", "folder", metavar="DIR", help="Read benchmarks from here.")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from ..answers import AnswerFormat
+from ..candidate import Failure
 from ..concurrency import gather
 from ..errors import (
     BudgetExceededError,
@@ -54,6 +55,8 @@ class Examiner:
         request = DrawRequest(as_messages(example.question), 1, (), {}, "", ledger)
         drawn = [candidate async for candidate in sampler.candidates(request)]
         for problem in ledger.problems:
+            if isinstance(problem, Failure) and problem.cause == TransientError.__name__:
+                problem = TransientError(problem.message)  # The server broke off its reply.
             if isinstance(problem, DiversekitError):
                 self._note_failure(problem)
                 return Attempt(None, None, 1 + len(drawn))

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 from ..answers.format import AnswerFormatLike
-from ..candidate import Candidate, Reply
+from ..candidate import Candidate, Failure, Reply
 from ..concurrency import merge
-from ..errors import ConfigError, DiversekitError
+from ..errors import ConfigError, DiversekitError, TransientError
 from ..llm import LLM
 from ..llm.draw_key import DrawKey
 from ..samplers import Ask, DrawRequest
@@ -85,20 +85,25 @@ class TriggerSampler(ModelSampler):
     async def _draw_as_kojima(
         self, request: DrawRequest, trigger: str, key: DrawKey, meta: dict[str, Any]
     ) -> AsyncGenerator[Candidate, None]:
-        """As in the original, a reply that was cut off is used as far as it goes."""
+        """As in the original, a reply that reached `max_tokens` is used as far as it goes."""
         cue = answer_cue(self.expect, request.question)
 
         async def continue_from(opening: str) -> Reply:
             messages = self.style.render(Ask(request.messages, instruction=opening))
-            return await self.llm.complete(messages, key=key, **request.params)
+            reply = await self.llm.complete(messages, key=key, **request.params)
+            if reply.finish_reason in ("error", "abort"):
+                raise TransientError(f"The server broke off its reply ({reply.finish_reason}).")
+            return reply
 
+        reply = answer = None
         try:
             reply = final = await continue_from(trigger or cue[0].upper() + cue[1:])
             if trigger:
                 final = await continue_from(f"{trigger} {reply.text.strip()}\nTherefore, {cue}")
                 meta = meta | {"follow_up": final.text}
+            answer = await self.read_answer(final, request)
         except DiversekitError as error:
             request.fail(error)
-            return
-        answer = await self.read_answer(final, request)
-        yield Candidate(**dict(reply), answer=answer, slot=key.slot, meta=meta)
+            meta = meta | {"error": Failure.from_error(error).model_dump()}
+        if reply:
+            yield Candidate(**dict(reply), answer=answer, slot=key.slot, meta=meta)
