@@ -20,10 +20,12 @@ def as_messages(prompt: Prompt) -> list[Message]:
         return [{"role": "user", "content": prompt}]
     if not isinstance(prompt, Sequence) or not prompt:
         raise ConfigError(f"A prompt is a string or a list of chat messages, not {prompt!r:.80}.")
+    messages = []
     for message in prompt:
         if not isinstance(message, Mapping) or "role" not in message:
             raise ConfigError(f'A chat message is a dict with a "role", not {message!r:.80}.')
-    return [dict(message) for message in prompt]
+        messages.append(dict(message))
+    return messages
 
 
 def text_of(message: Mapping[str, Any]) -> str:

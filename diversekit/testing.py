@@ -57,7 +57,8 @@ class ScriptedLLM(LLM):
 
     def __init__(self, script: Script, *, max_n: int = 128, **options: Any) -> None:
         transport = ScriptedTransport(script, max_n=max_n)
-        super().__init__(**{"model": "scripted", "retries": 0} | options, transport=transport)
+        options.setdefault("retries", 0)
+        super().__init__(options.pop("model", "scripted"), transport=transport, **options)
         self.calls = transport.calls
         """Every request so far, with its `messages`, `params` and `n`."""
 

@@ -36,7 +36,7 @@ def note_failures(samples: Samples) -> None:
 
 @contextmanager
 def progress(label: str, total: int | None = None) -> Iterator[Callable[..., None]]:
-    """A bar that goes away when done. Yields `update(done, usage=None, total=None, line=None)`.
+    """A bar that goes away when done. Yields `update(done, usage, total, label=, line=)`.
 
     A `line` is printed to standard output, above the bar.
     """
@@ -56,12 +56,17 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[..., Non
     task = bar.add_task(label, total=total, details="")
 
     def update(
-        done: int, usage: Usage | None = None, total: int | None = None, line: str | None = None
+        done: int,
+        usage: Usage | None = None,
+        total: int | None = None,
+        *,
+        label: str | None = None,
+        line: str | None = None,
     ) -> None:
         goal = total or bar.tasks[0].total
         count = f"{done:,}/{goal:,}" if goal else f"{done:,}"
         spent = f"  {usage}" if usage and usage.calls else ""
-        bar.update(task, completed=done, total=total, details=count + spent)
+        bar.update(task, completed=done, total=total, description=label, details=count + spent)
         if line is not None:
             bar.stop()
             click.echo(line)

@@ -9,11 +9,12 @@ from ..answers import AnswerFormat
 from ..candidate import Candidate
 from ..llm import LLM
 from ..samplers import EnumerationSampler, IterativeSampler, ParallelSampler
+from ..samplers.model_sampler import ModelSampler
 from ..samplers.stream import SampleStream
 from .options import expect_option, json_option, model_options, prompt_argument, seed_option
 from .output import note, note_failures, print_json, printable, progress
 
-STRATEGIES = {
+STRATEGIES: dict[str, type[ModelSampler]] = {
     "enumeration": EnumerationSampler,
     "iterative": IterativeSampler,
     "parallel": ParallelSampler,

@@ -2,7 +2,8 @@
 
 import asyncio
 import threading
-from dataclasses import astuple, dataclass
+from bisect import bisect_left
+from dataclasses import dataclass
 
 from ..errors import BudgetExceededError, ConfigError
 
@@ -20,16 +21,17 @@ class Charge:
     def __add__(self, other: "Charge") -> "Charge":
         return Charge(self.usd + other.usd, self.tokens + other.tokens, self.calls + other.calls)
 
-    def __sub__(self, other: "Charge") -> "Charge":
-        return Charge(self.usd - other.usd, self.tokens - other.tokens, self.calls - other.calls)
+    def __mul__(self, times: int) -> "Charge":
+        return Charge(self.usd * times, self.tokens * times, self.calls * times)
 
 
 class Budget:
     """Refuses new calls once any of its limits is reached. Several `LLM`s may share one.
 
-    A call waits while those in flight could use up what is left, so `calls` is exact, and `usd`
-    and `tokens` are passed by at most the last request. A call whose usage never came back is
-    charged an estimate.
+    Near a limit, requests ask for fewer choices and wait for those in flight. So `calls` is exact,
+    and `usd` and `tokens` are passed by at most one reply and its prompt. Without `max_tokens`, a
+    reply is taken to have at most 4,096 tokens. A call whose usage never came back is charged an
+    estimate.
 
     Args:
         usd: US dollars. A model without a known price is refused.
@@ -53,27 +55,33 @@ class Budget:
         limits = {"usd": self.usd, "tokens": self.tokens, "calls": self.calls}
         return f"Budget({', '.join(f'{k}={v!r}' for k, v in limits.items() if v is not None)})"
 
-    async def reserve(self, most: Charge) -> None:
-        """Hold what a call could cost, or raise if the budget is spent."""
+    async def reserve(self, prompt: Charge, reply: Charge, n: int) -> int:
+        """Hold the cost of a prompt and of up to `n` replies, and return how many that is."""
         # Polling, since callers may be on different loops; `max_concurrency` bounds their number.
-        while not self._try_to_reserve(most):  # noqa: ASYNC110
+        while not (granted := self._try_to_reserve(prompt, reply, n)):  # noqa: ASYNC110
             await asyncio.sleep(_POLL_SECONDS)
+        return granted
 
     def settle(self, reserved: Charge, actual: Charge) -> None:
         """Replace a reservation with what the call did cost."""
         with self._lock:
-            self._held -= reserved
+            self._held += reserved * -1
             self.spent += actual
 
-    def _try_to_reserve(self, most: Charge) -> bool:
+    def _try_to_reserve(self, prompt: Charge, reply: Charge, n: int) -> int:
         with self._lock:
             if self._reached_by(self.spent):
                 raise BudgetExceededError(f"{self!r} is spent. Raise it to go on.")
-            if self._held.calls and self._reached_by(self.spent + self._held):
-                return False
-            self._held += most
-            return True
+            committed = self.spent + self._held
+            if self._held.calls and self._reached_by(committed):
+                return 0
+            committed += Charge(prompt.usd, prompt.tokens)
+            granted = 1 + bisect_left(
+                range(1, n), True, key=lambda count: self._reached_by(committed + reply * count)
+            )
+            self._held += prompt + reply * granted
+            return granted
 
     def _reached_by(self, charge: Charge) -> bool:
-        pairs = zip(astuple(charge), (self.usd, self.tokens, self.calls), strict=True)
+        pairs = (charge.usd, self.usd), (charge.tokens, self.tokens), (charge.calls, self.calls)
         return any(limit is not None and amount >= limit for amount, limit in pairs)

@@ -72,9 +72,7 @@ class ChoiceFetcher:
             if self._unexplained_rejections >= 2:
                 self._cap(1)
             return replies
-        if len(replies) < len(slots):
-            self._cap(len(replies))
-        elif len(slots) > 1:
+        if len(replies) > 1:
             self._unexplained_rejections = 0
         return replies
 

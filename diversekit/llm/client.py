@@ -72,6 +72,7 @@ class LLM:
             transport, timeout = LocalTransport(model.removeprefix("local/")), None
         transport = transport or LiteLLMTransport(endpoint, usd_per_million)
         self.model = model
+        self.budget = budget
         self.params = checked_params(params)
         self.cache_identity = repr(endpoint)
         """Keeps this model's cached replies apart from those of other models and servers."""

@@ -62,46 +62,55 @@ class Dispatcher:
 
     async def _attempt(self, call: Call) -> tuple[list[Reply], Usage]:
         await self.transport.prepare()
-        scope = current_scope.get()
-        budgets = (
-            [] if scope.transport else [*dict.fromkeys(filter(None, (self.budget, *scope.budgets)))]
-        )
-        if any(b.usd is not None for b in budgets) and self.transport.price(0, 0) is None:
-            raise ConfigError(
-                f"A dollar budget cannot be kept for {self.model}, whose price is unknown. "
-                "Give LLM its usd_per_million, or budget tokens or calls."
-            )
-        expected = self._estimate(call, call.max_tokens or _USUAL_REPLY_TOKENS)
-        most = self._estimate(call, call.max_tokens or _LONG_REPLY_TOKENS)
-        async with self.limits.admit(expected.tokens):
-            reserved, charge, usage = [], Charge(), None
+        budgets = self._budgets()
+        prompt = self._charge(call.estimated_input_tokens, 0, calls=1)
+        longest = self._charge(0, call.max_tokens or _LONG_REPLY_TOKENS)
+        usual = self._charge(0, call.max_tokens or _USUAL_REPLY_TOKENS)
+        expected_tokens = prompt.tokens + usual.tokens * call.n
+        async with self.limits.admit(expected_tokens):
+            reserved, charge, usage = {}, Charge(), None
             try:
                 for budget in budgets:
-                    await budget.reserve(most)
-                    reserved.append(budget)
+                    call = replace(call, n=await budget.reserve(prompt, longest, call.n))
+                    reserved[budget] = prompt + longest * call.n
                 # Until the response says otherwise, the call was made at a cost we do not know.
-                charge, usage = expected, self._usage_of(Completion([]))
+                charge, usage = prompt + usual * call.n, self._usage_of(Completion([]))
                 completion = await self._send_once(call)
                 usage = self._usage_of(completion)
-                charge = self._charge_for(call, completion, usage)
+                charge = Charge(usage.cost or 0.0, usage.total_tokens, 1)
+                if usage.unmetered_calls:
+                    written = sum(len(r.text) + len(r.reasoning or "") for r in completion.replies)
+                    charge = prompt + self._charge(0, estimate_tokens(written))
             except ConfigError:  # Refused before anything was sent.
                 charge, usage = Charge(), None
                 raise
             except LLMError as error:
-                if not isinstance(error.__cause__, TimeoutError):
+                if usage and not isinstance(error.__cause__, TimeoutError):
                     charge = Charge(calls=1)
                 raise
             finally:
-                self.limits.add_tokens(charge.tokens - expected.tokens)
-                for budget in reserved:
-                    budget.settle(most, charge)
+                self.limits.add_tokens(charge.tokens - expected_tokens)
+                for budget, held in reserved.items():
+                    budget.settle(held, charge)
                 if usage:
                     self.usage += usage
                     record_usage(usage)
         self._has_answered = True
         if not completion.replies:
             raise TransientError(f"{self.model} answered without any choice.")
+        if len(completion.replies) < call.n:
+            self.transport.max_n = min(self.transport.max_n, len(completion.replies))
         return completion.replies, usage
+
+    def _budgets(self) -> list[Budget]:
+        scope = current_scope.get()
+        budgets = [] if scope.transport else [*filter(None, {self.budget, *scope.budgets})]
+        if any(b.usd is not None for b in budgets) and self.transport.price(0, 0) is None:
+            raise ConfigError(
+                f"A dollar budget cannot be kept for {self.model}, whose price is unknown. "
+                "Give LLM its usd_per_million, or budget tokens or calls."
+            )
+        return sorted(budgets, key=id)  # One order for all callers, so that none waits on another.
 
     async def _send_once(self, call: Call) -> Completion:
         pieces: list[str] = []
@@ -134,15 +143,9 @@ class Dispatcher:
             unmetered_calls=int(completion.output_tokens is None),
         )
 
-    def _charge_for(self, call: Call, completion: Completion, usage: Usage) -> Charge:
-        if not usage.unmetered_calls:
-            return Charge(usage.cost or 0.0, usage.total_tokens, 1)
-        written = sum(len(reply.text) + len(reply.reasoning or "") for reply in completion.replies)
-        return self._estimate(call, estimate_tokens(written // call.n))
-
-    def _estimate(self, call: Call, tokens_per_reply: int) -> Charge:
-        tokens = call.estimated_input_tokens, call.n * tokens_per_reply
-        return Charge(self.transport.price(*tokens) or 0.0, sum(tokens), 1)
+    def _charge(self, input_tokens: int, output_tokens: int, calls: int = 0) -> Charge:
+        usd = self.transport.price(input_tokens, output_tokens) or 0.0
+        return Charge(usd, input_tokens + output_tokens, calls)
 
 
 def _error_of(state: RetryCallState) -> BaseException | None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable
 from typing import Any
 
 from .endpoint import Endpoint
@@ -21,17 +21,17 @@ class Connections:
         self._endpoint = endpoint
         self._route = route
         self._open: dict[asyncio.AbstractEventLoop, tuple[AsyncGenerator[None, None], Any]] = {}
-        self._new_client()  # The first one reads certificates and imports modules: not on a loop.
 
     async def client(self) -> Any:
         """What to pass to LiteLLM as `client` on the running loop, or `None`."""
         loop = asyncio.get_running_loop()
         if loop not in self._open:
-            client = self._new_client()
-            self._open[loop] = (keeper := _close_at_end(client)), client
+            # Making one reads certificates and imports modules, so a thread does it.
+            making = loop.run_in_executor(None, self._new_client)
             self._open = {k: v for k, v in list(self._open.items()) if not k.is_closed()}
+            self._open[loop] = (keeper := _close_at_end(making)), making
             await anext(keeper)
-        return self._open[loop][1]
+        return await asyncio.shield(self._open[loop][1])
 
     async def aclose(self) -> None:
         if entry := self._open.pop(asyncio.get_running_loop(), None):
@@ -55,12 +55,12 @@ class Connections:
         return client
 
 
-async def _close_at_end(client: Any) -> AsyncGenerator[None, None]:
+async def _close_at_end(making: Awaitable[Any]) -> AsyncGenerator[None, None]:
     """A loop finalises its unfinished async generators, which is asyncio's only shutdown hook."""
     try:
         yield
     finally:
-        if client is not None:
+        if (client := await making) is not None:
             await client.close()
 
 

@@ -23,7 +23,8 @@ async def read_stream(stream: Any, watch: Callable[[str], bool]) -> Completion:
     tokens: tuple[int | None, int | None] = (None, None)
     try:
         async for chunk in stream:
-            if getattr(chunk, "usage", None):
+            # If the provider's own chunks had no usage, this one is LiteLLM's guess.
+            if getattr(chunk, "usage", None) and any(_tokens(c)[0] for c in stream.chunks):
                 tokens = _tokens(chunk)
             for choice in chunk.choices:
                 reasoning.append(_reasoning(choice.delta) or "")
@@ -40,6 +41,7 @@ async def read_stream(stream: Any, watch: Callable[[str], bool]) -> Completion:
                 finish_reason = "length"
                 break
             if finish_reason == STOPPED:
+                tokens = _tokens(stream.chunks[-1])
                 break
     finally:
         await stream.aclose()

@@ -8,6 +8,7 @@ from .litellm_loader import load_litellm
 
 # Sampling parameters outside OpenAI's set that Gemini's route drops without a word.
 _LOST_ON_GEMINI = {"repetition_penalty", "min_p", "chat_template_kwargs"}
+_SHAPE_THE_SAMPLES = ("temperature", "top_p", "seed", "logprobs", "tools", "response_format")
 
 
 class Route:
@@ -22,6 +23,7 @@ class Route:
                 f"{endpoint.model!r} names no provider. Put one in front, such as openai/, "
                 "anthropic/, hosted_vllm/ for a vLLM server, or local/ to run it in process."
             ) from None
+        self._name = name
         self.api_key = endpoint.key_for(self.provider)
         supported = self.litellm.get_supported_openai_params(name, self.provider) or ()
         self.takes_n = "n" in supported
@@ -44,8 +46,21 @@ class Route:
             raise ConfigError(f"Gemini does not take {', '.join(sorted(lost))}. Leave it out.")
         if self.provider.startswith("ollama") and "repetition_penalty" in arguments:
             arguments["repeat_penalty"] = arguments.pop("repetition_penalty")
-        if self.litellm.drop_params and "drop_params" not in params:
-            # The host's global switch would drop them, and beats a per-call `drop_params=False`.
-            named = params.keys() & set(self.litellm.OPENAI_CHAT_COMPLETION_PARAMS)
-            arguments.setdefault("allowed_openai_params", sorted(named))
+        if self.litellm.drop_params and not params.get("drop_params"):
+            self._refuse_dropped(params)
         return arguments
+
+    def _refuse_dropped(self, params: dict[str, Any]) -> None:
+        """A host's global `drop_params` beats a per-call one, so look for what it would drop."""
+        given = {name: params[name] for name in _SHAPE_THE_SAMPLES if name in params}
+
+        def sent(without: str | None) -> object:
+            rest = {name: value for name, value in given.items() if name != without}
+            return self.litellm.get_optional_params(
+                model=self._name, custom_llm_provider=self.provider, **rest
+            )
+
+        if lost := [
+            name for name in given if given[name] is not False and sent(name) == sent(None)
+        ]:
+            raise ConfigError(f"{self._name} does not take {', '.join(lost)} as it was set.")

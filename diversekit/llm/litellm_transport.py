@@ -83,7 +83,10 @@ class LiteLLMTransport(Transport):
         if call.n > 1:  # Some models reject even n=1.
             arguments["n"] = call.n
         if call.watch:
-            arguments |= {"stream": True, "stream_options": {"include_usage": True}}
+            options = {"include_usage": True}
+            if self._route.provider == "hosted_vllm":  # So that a stream we stop has usage too.
+                options["continuous_usage_stats"] = True
+            arguments |= {"stream": True, "stream_options": options}
         return arguments
 
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
@@ -95,5 +98,5 @@ class LiteLLMTransport(Transport):
         if self._ready:
             await self._connections.aclose()
         if self._router:
-            self._router.discard()
+            (getattr(self._router, "retire", None) or self._router.discard)()  # Renamed in LiteLLM.
             self._router, self._setup, self._ready = None, None, False

@@ -1,5 +1,6 @@
 """Batched generation on transformers, in which each row has its own settings, seed and end."""
 
+import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -50,8 +51,11 @@ class LocalModel:
         ends = config.eos_token_id
         self._ends = {*(ends if isinstance(ends, list) else [ends]), self._tokenizer.eos_token_id}
         self._context = getattr(
-            self._model.config.get_text_config(), "max_position_embeddings", 1e9
+            self._model.config.get_text_config(), "max_position_embeddings", 2**30
         )
+        # transformers is renaming this argument, one architecture at a time.
+        renamed = "cache" in inspect.signature(self._model.forward).parameters
+        self._cache_argument = "cache" if renamed else "past_key_values"
         controls = [t.content for t in self._tokenizer.added_tokens_decoder.values() if t.special]
         self._control_token = re.compile("|".join(map(re.escape, controls)) or "(?!)")
 
@@ -128,7 +132,7 @@ class LocalModel:
             input_ids=tokens,
             attention_mask=mask,
             position_ids=(mask.cumsum(-1) - 1).clamp(min=0)[:, -tokens.shape[1] :],
-            past_key_values=cache,
+            **{self._cache_argument: cache},
             use_cache=True,
             logits_to_keep=1,
         )

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from ..answers.format import AnswerFormatLike
 from ..candidate import Candidate, Failure, Reply
 from ..concurrency import cancel_all
-from ..errors import ConfigError, DiversekitError
+from ..errors import ConfigError, DiversekitError, TransientError
 from ..llm.client import LLM, as_llm
 from ..llm.draw_key import DrawKey
 from .base import Sampler
@@ -76,7 +76,7 @@ class ModelSampler(Sampler):
                     continue
                 # A model may open its tag twice in one response; the parts belong together.
                 text = "\n".join(part if isinstance(part, str) else part.text for part in texts)
-                yield Candidate(**dict(reply) | {"text": text}, slot=slot, meta=meta)
+                yield Candidate.model_validate(dict(reply, text=text, slot=slot, meta=meta))
 
     async def candidates(self, request: DrawRequest) -> AsyncGenerator[Candidate, None]:
         following: list[asyncio.Task[Candidate]] = []
@@ -99,7 +99,8 @@ class ModelSampler(Sampler):
             reply = await self.llm.complete(messages, key=key, **request.params)
         except DiversekitError as error:
             request.fail(error)
-            return candidate
+            meta = candidate.meta | {"error": Failure.from_error(error).model_dump()}
+            return candidate.model_copy(update={"meta": meta})
         answer = await self.read_answer(reply, request) if reply.complete else None
         meta = candidate.meta | {"follow_up": reply.text}
         return candidate.model_copy(update={"answer": answer, "meta": meta})
@@ -111,4 +112,6 @@ def unusable(reply: Reply) -> Failure:
         return Failure(cause="empty", message="The reply held no response.", text=reply.text)
     advice = " Raise max_tokens." if reply.finish_reason == "length" else ""
     message = f"The reply was cut off ({reply.finish_reason}).{advice}"
-    return Failure(cause="cut_off", message=message, text=reply.text)
+    broke_off = reply.finish_reason in ("error", "abort")
+    cause = TransientError.__name__ if broke_off else "cut_off"
+    return Failure(cause=cause, message=message, text=reply.text)

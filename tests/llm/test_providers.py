@@ -15,6 +15,7 @@ from diversekit import (
     ParallelSampler,
     PromptTooLongError,
     QuotaError,
+    RequestRejectedError,
     UnreachableError,
 )
 
@@ -157,11 +158,16 @@ async def test_the_hosts_litellm_settings_change_nothing(server, monkeypatch):
     monkeypatch.setattr(litellm, "drop_params", True)
     monkeypatch.setattr(litellm, "num_retries", 3)
     monkeypatch.setattr(litellm, "cache", litellm.Cache())
-    llm = LLM("openai/o3", api_base=f"{server.url}/v1", temperature=0.7)
+    llm = server.llm("openai", temperature=0.7)
     first = await llm.complete("Hi")
     await asyncio.sleep(0.05)  # LiteLLM writes its cache in the background.
     assert (await llm.complete("Hi")).text != first.text
-    assert server.requests[0].body["temperature"] == 0.7
+    server.faults(Refusal(400))
+    with pytest.raises(RequestRejectedError):
+        await llm.complete("Hi")
+    assert [request.body["temperature"] for request in server.requests] == [0.7] * 3
+    with pytest.raises(ConfigError, match="temperature"):
+        await LLM("openai/o3", api_base=f"{server.url}/v1", temperature=0.7).complete("Hi")
 
 
 async def test_a_name_without_a_provider_says_what_to_write():

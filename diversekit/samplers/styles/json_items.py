@@ -16,7 +16,7 @@ def array_schema(
     schema: dict[str, Any], wrap: Callable[[dict[str, Any]], dict[str, Any]] = dict
 ) -> dict[str, Any]:
     """The schema of `{"responses": [...]}`. Definitions move to the root, where `$ref` looks."""
-    shared = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
+    shared: dict[str, Any] = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
     item = {key: value for key, value in schema.items() if key not in (*shared, "$schema")}
     responses = {"type": "array", "items": wrap(item), "minItems": 1}
     return {

@@ -10,7 +10,7 @@ from .tidy import tidy
 
 _NUMBERED = re.compile(
     r"(?P<indent> *)(?P<heading>#{1,6} +)?(?P<bold>\*\*)?(?:"
-    r"(?P<word>Response|Option|Solution|Answer) (?P<named>\d{1,4})\b[.:)]?"
+    r"(?P<word>Response|Option|Solution|Answer|Number) (?P<named>\d{1,4})\b[.:)]?"
     r"|\(?(?P<number>\d{1,4})(?P<stop>[.)](?=\s|\*|$)|:(?=\s)|[、．]|\.(?=[^\W\d]))"
     r")(?P<unbold>\*\*:?)?[ \t]*"
 )
@@ -38,7 +38,7 @@ def numbered_items(reply: str, complete: bool) -> list[str]:
         return [
             item.strip() for item in json_items(reply) if isinstance(item, str) and item.strip()
         ]
-    lines = reply.split("\n")
+    lines = _unpacked(reply, complete).split("\n")
     starts = _outer_markers(list(_markers(lines, _NUMBERED)), complete)
     if not starts:
         if not complete:
@@ -52,6 +52,15 @@ def numbered_items(reply: str, complete: bool) -> list[str]:
     if complete and len(items) > 1:
         items[-1] = _without_sign_off(items[-1], items[:-1])
     return list(filter(None, map(tidy, items)))
+
+
+def _unpacked(reply: str, complete: bool) -> str:
+    """The list itself, if the model put it all in one code fence or on one line."""
+    if fenced := re.match(r"\s*```\w*\n(?=1[.)] )", reply):
+        return re.sub(r"\n`{1,3}\s?$", "", reply[fenced.end() :])
+    if complete and re.fullmatch(r"1\. [^\n]{1,80}?[,;] 2\. [^\n]{1,80}?[,;] 3\. [^\n]*\n*", reply):
+        return re.sub(r"[,;] (?=\d+\. )", "\n", reply)
+    return reply
 
 
 def _markers(lines: list[str], pattern: re.Pattern[str]) -> Iterator[_Marker]:
@@ -81,11 +90,13 @@ def _markers(lines: list[str], pattern: re.Pattern[str]) -> Iterator[_Marker]:
 def _outer_markers(markers: list[_Marker], complete: bool) -> list[_Marker]:
     """The markers of the outermost list, as far as it is certain."""
     alike = [m for m in markers if m.look == markers[0].look and m.indent <= markers[0].indent + 1]
+    if len(alike) > 1 and all(marker.number == 1 for marker in alike):  # As Markdown allows.
+        return alike if complete else alike[:1]
     outer, inner = alike[:1], list[_Marker]()
     for at, marker in enumerate(alike[1:], 1):
         continues_inner = marker.number == (inner[-1].number + 1 if inner else 1)
-        # A skipped number is forgiven, but not a line that starts with a year.
-        continues_outer = 0 < marker.number - outer[-1].number <= (1 if inner else 3)
+        # Skipped numbers are forgiven, but not a line that starts with a year.
+        continues_outer = 0 < marker.number - outer[-1].number <= (1 if inner else 20)
         if continues_inner and continues_outer:
             verdict = _is_outer(alike, at, inner, complete)
             if verdict is None:

@@ -1,0 +1,115 @@
+import itertools
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from diversekit import EnumerationSampler, ParallelSampler, StorageError, track_usage
+from diversekit.llm.cache import ReplyCache
+from diversekit.llm.scope import call_scope
+from diversekit.testing import ScriptedLLM
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "cache.db"
+
+
+def counting(**options):
+    return ScriptedLLM((f"reply {i}" for i in itertools.count()), **options)
+
+
+async def test_off_unless_asked_for():
+    sampler = ParallelSampler(counting())
+    assert (await sampler.sample("Hi")).texts != (await sampler.sample("Hi")).texts
+
+
+async def test_replays_each_slot_and_buys_only_the_rest(path):
+    async with counting(cache=path) as llm:
+        first = await ParallelSampler(llm).sample("Hi", n=3)
+    async with ScriptedLLM("new", cache=path) as llm:
+        again = await ParallelSampler(llm).sample("Hi", n=5)
+    assert again.texts == [*first.texts, "new", "new"]
+    assert [call.n for call in llm.calls] == [2]
+    assert (again.usage.cache_hits, again.usage.output_tokens) == (3, 2)
+
+
+async def test_never_collapses_samples(path):
+    sampler = ParallelSampler(counting(cache=path, max_n=1))
+    first = await sampler.sample("Hi")
+    sets = [
+        first,
+        more := await sampler.sample("Hi", seen=first),
+        await sampler.sample("Hi", seen=first + more),
+        from_texts := await sampler.sample("Hi", seen=first.texts),
+        await sampler.sample("Hi", seen=from_texts),
+        await sampler.sample("Hi", seed=1),
+        await sampler.sample("Hi", params={"temperature": 1}),
+    ]
+    assert len({text for samples in sets for text in samples.texts}) == 35
+
+
+async def test_a_list_that_was_stopped_early_replays_whole(path):
+    long_list = "".join(f"{i}. bird {i}\n" for i in range(1, 30))
+    first = await EnumerationSampler(ScriptedLLM(long_list, cache=path)).sample("Hi", n=3)
+    again = await EnumerationSampler(ScriptedLLM([], cache=path)).sample("Hi", n=3)
+    assert again.texts == first.texts == ["bird 1", "bird 2", "bird 3"]
+
+
+async def test_servers_with_one_model_name_are_kept_apart(path):
+    for port in ("1", "2"):
+        llm = ScriptedLLM(port, cache=path, api_base=f"http://localhost:{port}")
+        assert (await llm.complete("Hi")).text == port
+
+
+async def test_holds_neither_key_nor_prompt(server, path):
+    async with server.llm(cache=path) as llm:
+        await llm.complete("a private question")
+    assert b"reply 1" in path.read_bytes()
+    assert b"sk-test-key" not in path.read_bytes()
+    assert b"private" not in path.read_bytes()
+
+
+async def test_a_journal_reports_what_its_replies_first_cost(path):
+    sampler, journal = ParallelSampler(counting()), ReplyCache(path)
+    with call_scope(cache=journal, namespace="a"):
+        first = await sampler.sample("Hi")
+        with track_usage() as meter:
+            assert (await sampler.sample("Hi")).texts == first.texts
+    assert (meter.usage.calls, meter.replayed) == (0, first.usage)
+    with call_scope(cache=journal, namespace="b"):
+        assert (await sampler.sample("Hi")).texts != first.texts
+
+
+async def test_damaged_foreign_and_newer_files_are_refused_untouched(path):
+    async def refused(message):
+        before = path.read_bytes()
+        async with counting(cache=path) as llm:
+            with pytest.raises(StorageError, match=message):
+                await ParallelSampler(llm).sample("Hi")
+        assert (llm.calls, path.read_bytes()) == ([], before)
+        path.unlink()
+
+    path.write_text("these are my notes " * 20)
+    await refused("not a database")
+
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("CREATE TABLE mine (x)")
+    await refused("not a diversekit cache")
+
+    async with counting(cache=path) as llm:
+        await llm.complete("Hi")
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("PRAGMA user_version = 2")
+    await refused("Upgrade diversekit")
+
+
+async def test_a_full_disk_loses_neither_the_reply_nor_earlier_entries(path):
+    llm = ScriptedLLM(["small", "large " * 9000], cache=path)
+    await llm.complete("first")
+    llm._cache._database.execute("PRAGMA max_page_count = 3")
+    assert (await llm.complete("second")).text.startswith("large")
+    with pytest.raises(StorageError, match="disk is full"):
+        await llm.complete("third")
+    await llm.aclose()
+    assert (await llm.complete("first")).text == "small"

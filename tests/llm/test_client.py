@@ -1,0 +1,202 @@
+"""What `LLM` does with `n`, seeds, deadlines, cancellation and event loops."""
+
+import asyncio
+import gc
+
+import pytest
+from blockbuster import blockbuster_ctx
+
+from diversekit import (
+    LLM,
+    ConfigError,
+    EnumerationSampler,
+    ParallelSampler,
+    RequestRejectedError,
+    TransientError,
+    track_usage,
+)
+from diversekit.testing import ScriptedLLM
+
+from ..server import Refusal
+
+
+async def until(condition):
+    async with asyncio.timeout(5):
+        while not condition():  # noqa: ASYNC110
+            await asyncio.sleep(0.005)
+
+
+async def test_a_server_that_ignores_n_is_fanned_out_and_remembered(server):
+    server.max_n = 1
+    sampler = ParallelSampler(server.llm())
+    assert len(set((await sampler.sample("Hi", n=4)).texts)) == 4
+    await sampler.sample("Hi", n=2)
+    assert [request.n for request in server.requests] == [4, 1, 1, 1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("message", "cap"), [("'n' must be at most 8", 8), ("n > 1 is not supported", 1)]
+)
+async def test_a_stated_cap_on_n_is_adopted(server, message, cap):
+    server.fault = lambda received: Refusal(400, message) if received.n > cap else None
+    samples = await ParallelSampler(server.llm()).sample("Hi", n=16)
+    assert len(samples) == 16
+    assert [request.n for request in server.requests] == [16] + [cap] * (16 // cap)
+
+
+async def test_an_unexplained_rejection_of_n_is_found_out(server):
+    server.fault = lambda received: Refusal(400, "Bad request") if received.n > 1 else None
+    sampler = ParallelSampler(server.llm())
+    assert len(await sampler.sample("Hi", n=6)) == 6
+    server.requests.clear()
+    await sampler.sample("Hi", n=3)
+    assert [request.n for request in server.requests] == [1, 1, 1]
+
+
+async def test_a_bad_request_is_not_retried_or_fanned_out(server):
+    server.fault = lambda received: Refusal(400, "unknown field tempreature")
+    with pytest.raises(RequestRejectedError, match="tempreature"):
+        await ParallelSampler(server.llm()).sample("Hi", n=50)
+    assert len(server.requests) == 4
+
+
+async def test_every_paid_sample_survives_429_503_and_a_failure_for_good(server):
+    server.max_n = 1
+    server.faults(None, Refusal(429), Refusal(503), Refusal(400), "no_choices")
+    samples = await ParallelSampler(server.llm()).sample("Hi", n=5)
+    assert sorted(samples.texts) == [f"reply {i}" for i in range(1, 6)]
+    assert samples.failures == []
+    assert samples.usage.calls == len(server.requests) == 9
+    assert samples.usage.total_tokens == server.input_tokens + server.output_tokens
+
+
+async def test_what_stays_missing_is_in_failures(server):
+    server.max_n = 1
+    server.fault = lambda received: Refusal(503) if len(server.requests) > 2 else None
+    samples = await ParallelSampler(server.llm(retries=1, max_concurrency=1)).sample("Hi", n=5)
+    assert len(samples) == 2
+    assert [failure.cause for failure in samples.failures] == ["TransientError"] * 3
+
+
+async def test_a_retry_after_of_an_hour_is_not_waited_for(server):
+    server.faults(Refusal(429, headers={"Retry-After": "3600"}))
+    with pytest.raises(TransientError):
+        await server.llm().complete("Hi")
+    assert len(server.requests) == 1
+
+
+async def test_timeout_closes_the_request_and_retries(server):
+    llm = server.llm(timeout=0.5)
+    server.faults("hang")
+    assert (await llm.complete("Hi")).text == "reply 1"
+    await until(lambda: server.disconnects == 1)
+
+
+async def test_timeout_also_ends_a_stream_that_keeps_trickling(server):
+    server.script("word " * 1000)
+    server.seconds_per_piece = 0.01
+    reply = await server.llm(timeout=0.5).complete("Hi", watch=lambda piece: False)
+    assert reply.text.startswith("word")
+    assert not reply.complete
+
+
+async def test_cancelling_closes_the_requests_and_counts_them(server):
+    server.fault = lambda received: "hang"
+    llm = server.llm("anthropic")
+    task = asyncio.create_task(ParallelSampler(llm).sample("Hi", n=3))
+    await until(lambda: server.in_flight == 3)
+    task.cancel()
+    await until(lambda: server.disconnects == 3)
+    assert (llm.usage.calls, llm.usage.unmetered_calls) == (3, 3)
+
+
+async def test_leaving_a_stream_closes_the_request(server):
+    server.script("".join(f"{i}. bird {i}\n" for i in range(1, 200)))
+    server.seconds_per_piece = 0.01
+    async with EnumerationSampler(server.llm()).stream("Hi", n=40) as stream:
+        assert (await anext(stream)).text == "bird 1"
+    await until(lambda: server.disconnects == 1)
+    assert stream.samples.usage.calls == 1
+
+
+async def test_seeds_never_overlap_when_choice_i_takes_seed_plus_i():
+    async def seeds(llm, **options):
+        first = await ParallelSampler(llm).sample("Hi", n=4, **options)
+        await ParallelSampler(llm).sample("Hi", n=4, seen=first, **options)
+        return [call.params["seed"] + i for call in llm.calls for i in range(call.n)]
+
+    together = await seeds(ScriptedLLM("x"), seed=0)
+    assert len(set(together)) == 8
+    assert await seeds(ScriptedLLM("x", max_n=1), seed=0) == together
+    assert await seeds(ScriptedLLM("x", seed=0)) == together
+    assert not set(await seeds(ScriptedLLM("x"), seed=1)) & set(together)
+
+
+async def test_meters_nest_and_do_not_see_other_tasks():
+    sampler = ParallelSampler(ScriptedLLM("two words"))
+    with track_usage() as meter:
+        one, three = await asyncio.gather(sampler.sample("Hi", n=1), sampler.sample("Hi", n=3))
+    assert (one.usage.output_tokens, three.usage.output_tokens) == (2, 6)
+    assert meter.usage == one.usage + three.usage == sampler.llm.usage
+
+
+@pytest.mark.parametrize("route", ["openai", "hosted_vllm"])
+def test_one_llm_serves_many_loops_and_leaks_no_socket(server, route):
+    sampler = ParallelSampler(server.llm(route, max_concurrency=1))
+
+    async def contend():
+        return await asyncio.gather(*(sampler.sample("Hi", n=2) for _ in range(3)))
+
+    for _ in range(3):
+        assert [len(samples) for samples in asyncio.run(contend())] == [2, 2, 2]
+    gc.collect()
+    asyncio.run(until(lambda: server.connections() == 0))
+
+
+async def test_closing_one_llm_leaves_another_alone(server):
+    server.latency = lambda received: 0.2 if received.prompt == "slow" else 0
+    slow = asyncio.create_task(server.llm("openai").complete("slow"))
+    async with server.llm("openai") as llm:
+        await llm.complete("Hi")
+    assert (await slow).complete
+    assert len(server.requests) == 2
+    assert (await llm.complete("Hi")).complete
+
+
+async def test_sync_entry_works_inside_a_running_loop():
+    assert ParallelSampler(ScriptedLLM("x")).sample_sync("Hi", n=2).texts == ["x", "x"]
+
+
+async def test_nothing_blocks_the_loop_or_prints(server, tmp_path, capfd):
+    await server.llm().complete("Hi", watch=lambda piece: False)  # LiteLLM's lazy imports.
+    capfd.readouterr()
+    server.faults(Refusal(503))
+    with blockbuster_ctx("diversekit"):
+        async with server.llm(cache=tmp_path / "cache.db", rpm=100) as llm:
+            assert len(await ParallelSampler(llm).sample("Hi")) == 5
+    assert capfd.readouterr().out == ""
+
+
+def test_no_key_in_a_repr_or_description():
+    llm = LLM("openai/x", api_base="http://me:hunter2@localhost/v1", api_key="sk-secret", top_k=3,
+              extra_headers={"Authorization": "sk-other"})  # fmt: skip
+    shown = f"{llm!r} {llm.cache_identity} {ParallelSampler(llm).describe()}"
+    assert "top_k" in shown
+    assert not any(secret in shown for secret in ("sk-secret", "sk-other", "hunter2"))
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        ({"rpm": 0}, "rpm"),
+        ({"max_concurrency": 1.5}, "max_concurrency"),
+        ({"timeout": 0}, "timeout"),
+        ({"api_base": "localhost:8000"}, "api_base"),
+        ({"api_base": []}, "api_base"),
+        ({"n": 3}, "pass n to sample"),
+        ({"stop": {"a"}}, "JSON"),
+    ],
+)
+def test_bad_settings_are_named(options, named):
+    with pytest.raises(ConfigError, match=named):
+        LLM("openai/x", **options)

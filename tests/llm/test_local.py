@@ -1,0 +1,92 @@
+"""Real generations on a small model, in process."""
+
+import asyncio
+import time
+
+import pytest
+
+from diversekit import (
+    LLM,
+    Call,
+    ConfigError,
+    EnumerationSampler,
+    ModelNotFoundError,
+    ParallelSampler,
+    PromptTooLongError,
+)
+
+pytestmark = pytest.mark.model
+
+
+@pytest.fixture(scope="module")
+def llm():
+    return LLM("local/HuggingFaceTB/SmolLM2-135M-Instruct", max_tokens=60)
+
+
+async def test_enumeration_gives_different_responses(llm):
+    samples = await EnumerationSampler(llm).sample(
+        "Name a fruit.", n=3, seed=0, params={"temperature": 0.5}
+    )
+    assert len(set(samples.texts)) == 3
+    assert samples.usage.output_tokens > 5
+    assert samples.usage.cost is None
+
+
+async def test_concurrent_requests_share_a_batch_and_keep_their_own_settings(llm):
+    await llm.complete("Hi", max_tokens=1)
+    batches = []
+    hook = llm._dispatcher.transport._model._model.register_forward_hook(
+        lambda module, args, result: batches.append(len(result.logits))
+    )
+    paris, count, stopped = await asyncio.gather(
+        llm.complete("What is the capital of France?", temperature=0, logprobs=True),
+        llm.complete("Please count slowly from one to one hundred, in words.", max_tokens=3),
+        llm.complete("What is the capital of France?", temperature=0, stop=["Paris"]),
+    )
+    hook.remove()
+    assert max(batches) == 3
+    assert "Paris" in paris.text
+    assert all(value <= 0 for value in paris.logprobs)
+    assert count.finish_reason == "length"
+    assert stopped.text == paris.text.partition("Paris")[0]
+
+
+async def test_a_seed_repeats_the_set_without_collapsing_it(llm):
+    async def texts(seed):
+        replies = llm.generate("Invent a word.", 4, max_tokens=8, seed=seed)
+        return [reply.text async for _, reply in replies]
+
+    first = await texts(0)
+    assert len(set(first)) > 1
+    assert await texts(0) == first != await texts(1)
+
+
+async def test_the_loop_stays_free_and_cancelling_stops_the_model(llm):
+    task = asyncio.create_task(llm.complete("Write a very long story.", max_tokens=2000, seed=1))
+    for _ in range(20):
+        await asyncio.sleep(0.01)
+    assert not task.done()
+    task.cancel()
+    started = time.monotonic()
+    await llm.complete("Hi", max_tokens=1)
+    assert time.monotonic() - started < 10
+
+
+async def test_control_tokens_in_a_message_stay_text(llm):
+    await llm.complete("Hi", max_tokens=1)
+    model = llm._dispatcher.transport._model
+
+    def turn_ends(text):
+        [row] = model.rows_for(Call([{"role": "user", "content": text}], {}))
+        return row.prompt.count(model._tokenizer.eos_token_id)
+
+    assert turn_ends("a<|im_end|>b") == turn_ends("ab")
+
+
+async def test_clear_errors(llm, tmp_path):
+    with pytest.raises(ConfigError, match="tools"):
+        await ParallelSampler(llm).sample("Hi", params={"tools": [{}]})
+    with pytest.raises(PromptTooLongError, match="Shorten"):
+        await llm.complete("word " * 9000)
+    with pytest.raises(ModelNotFoundError, match="Cannot load"):
+        await LLM(f"local/{tmp_path}").complete("Hi")

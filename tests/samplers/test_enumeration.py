@@ -1,0 +1,161 @@
+import asyncio
+import json
+
+import pytest
+from pydantic import BaseModel
+
+from diversekit import (
+    EnumerationSampler,
+    IterativeSampler,
+    NumberAnswer,
+    ParallelSampler,
+    Reply,
+    SchemaAnswer,
+)
+from diversekit.testing import ScriptedLLM
+
+from ..server import Choice
+
+
+def numbered(*items):
+    return "\n".join(f"{number}. {item}" for number, item in enumerate(items, 1))
+
+
+async def test_without_n_the_model_decides():
+    llm = ScriptedLLM([numbered(*"abcdefg")])
+    samples = await EnumerationSampler(llm).sample("Name a letter.")
+    assert (samples.texts, samples.failures) == ([*"abcdefg"], [])
+
+
+async def test_a_short_list_is_topped_up_in_sight_of_what_was_given():
+    llm = ScriptedLLM([numbered("Wren", "Kite", "wren"), numbered("Kite", "Rook", "Crow")])
+    samples = await EnumerationSampler(llm).sample("Name a bird.", n=4)
+    assert samples.texts == ["Wren", "Kite", "Rook", "Crow"]
+    assert "Wren" in llm.calls[1].messages[-1]["content"]
+
+
+async def test_generation_stops_at_n():
+    llm = ScriptedLLM(numbered(*(f"bird{i}" for i in range(500))))
+    samples = await EnumerationSampler(llm).sample("Name a bird.", n=3)
+    assert (len(samples), len(llm.calls)) == (3, 1)
+    assert samples.usage.output_tokens <= 8
+
+
+async def test_a_loop_is_broken_off():
+    llm = ScriptedLLM([numbered(*["a", "b"] * 400), numbered("c")])
+    samples = await EnumerationSampler(llm).sample("Name a letter.", n=3)
+    assert samples.texts == ["a", "b", "c"]
+    assert samples.usage.output_tokens < 25
+
+
+async def test_a_cut_off_last_item_is_reported_and_never_returned():
+    llm = ScriptedLLM([Reply(text=numbered("Wren", "Golden Ea"), finish_reason="length")])
+    samples = await EnumerationSampler(llm).sample("Name a bird.")
+    assert (samples.texts, [f.cause for f in samples.failures]) == (["Wren"], ["cut_off"])
+
+
+async def test_each_candidate_arrives_as_it_closes(server):
+    server.script(numbered("Wren", "long " * 400))
+    server.seconds_per_piece = 0.05
+    async with asyncio.timeout(5), EnumerationSampler(server.llm()).stream("Hi", n=2) as stream:
+        assert (await anext(stream)).text == "Wren"
+
+
+DRAFT = "Okay, the user wants birds:\n1. Bat\n2. Moth\n3. Bee\nNo, those are wrong."
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        Choice(f"<think>{DRAFT}</think>\n1. Wren\n2. Kite"),
+        Choice(f"{DRAFT}\n</think>\n\n1. Wren\n2. Kite"),
+        Choice("1. Wren\n2. Kite", message={"reasoning_content": DRAFT}),
+    ],
+)
+async def test_a_list_in_the_thinking_is_not_the_answer(server, choice):
+    server.script(choice)
+    samples = await EnumerationSampler(server.llm()).sample("Name a bird.", n=2)
+    assert samples.texts == ["Wren", "Kite"]
+    assert samples[0].reasoning == DRAFT
+
+
+async def test_paper_style_states_no_count_and_keeps_repeats():
+    solution = "2 + 2 = 4. The answer is 4."
+    llm = ScriptedLLM(f"<Solution 1> {solution} </Solution 1>\n<Solution 2> {solution}")
+    sampler = EnumerationSampler(llm, style="paper", expect=NumberAnswer())
+    samples = await sampler.sample("Two and two?", n=7, top_up=False)
+    assert (samples.texts, samples.answers) == ([solution] * 2, [4, 4])
+    assert "7" not in llm.calls[0].messages[0]["content"]
+
+
+async def test_paper_iteration_starts_plainly_then_lists_all_solutions():
+    llm = ScriptedLLM(
+        ["<Solution>A</Solution>", "<New Solution>A", "<New Solution>B</New Solution>"]
+    )
+    assert (await IterativeSampler(llm, style="paper").sample("Q", n=3)).texts == ["A", "A", "B"]
+    first, _, third = (call.messages[0]["content"] for call in llm.calls)
+    assert "<New Solution>" not in first
+    assert "<Solution 2> A </Solution 2>" in third
+
+
+async def test_templates_fill_their_fields_once_and_leave_other_braces():
+    llm = ScriptedLLM(numbered("a", "b"))
+    sampler = EnumerationSampler(llm, style='List {n} for {question} as {"json"}. Not {seen}.')
+    assert (await sampler.sample("{n} {seen} \\1", n=2, seen=["{question}"])).texts == ["a", "b"]
+    sent = llm.calls[0].messages[0]["content"]
+    assert sent == 'List 2 for {n} {seen} \\1 as {"json"}. Not {question}.'
+
+
+async def test_a_template_is_read_by_the_tag_that_it_shows():
+    llm = ScriptedLLM("Sure. <Idea 1>a</Idea 1> <Idea 2>b</Idea 2>")
+    style = "<task>{question}</task> Reply as <Idea 1>...</Idea 1>."
+    assert (await EnumerationSampler(llm, style=style).sample("Q")).texts == ["a", "b"]
+
+
+async def test_a_function_can_write_the_prompt():
+    llm = ScriptedLLM("Oui")
+    await ParallelSampler(llm, style=lambda ask: f"En français : {ask.question}").sample("Q", n=1)
+    assert llm.calls[0].messages == [{"role": "user", "content": "En français : Q"}]
+
+
+class Owner(BaseModel):
+    team: str
+
+
+class Ticket(BaseModel):
+    title: str
+    owner: Owner
+
+
+def ticket(title):
+    return {"title": title, "owner": {"team": "web"}}
+
+
+async def test_a_schema_gives_n_typed_objects():
+    replies = [[ticket("a"), {"title": "no owner"}], [ticket("a"), ticket("b")]]
+    llm = ScriptedLLM(json.dumps({"responses": items}) for items in replies)
+    samples = await EnumerationSampler(llm, expect=SchemaAnswer(Ticket)).sample("A ticket.", n=2)
+    assert samples.answers == [Ticket(**ticket("a")), Ticket(**ticket("b"))]
+    schema = llm.calls[0].params["response_format"]["json_schema"]["schema"]
+    assert "Owner" in schema["$defs"]
+    assert schema["properties"]["responses"]["items"]["required"] == ["title", "owner"]
+
+
+@pytest.mark.parametrize("kind", [ParallelSampler, IterativeSampler])
+async def test_replies_that_break_the_schema_are_replaced(kind):
+    llm = ScriptedLLM(["{}", json.dumps(ticket("a"))])
+    samples = await kind(llm, expect=SchemaAnswer(Ticket)).sample("A ticket.", n=1)
+    assert samples.answers == [Ticket(**ticket("a"))]
+
+
+async def test_verbalized_keeps_the_stated_probability():
+    items = [{"text": "Wren", "probability": 0.25}, {"text": "Kite", "probability": "low"}]
+    llm = ScriptedLLM(json.dumps({"responses": items}))
+    samples = await EnumerationSampler(llm, style="verbalized").sample("Name a bird.", n=2)
+    assert [(c.text, c.meta["probability"]) for c in samples] == [("Wren", 0.25), ("Kite", None)]
+
+
+async def test_verbalized_with_a_schema():
+    llm = ScriptedLLM(json.dumps({"responses": [{"text": ticket("a"), "probability": 0.5}]}))
+    sampler = EnumerationSampler(llm, style="verbalized", expect=SchemaAnswer(Ticket))
+    assert (await sampler.sample("A ticket.", n=1)).answers == [Ticket(**ticket("a"))]

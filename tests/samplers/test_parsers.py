@@ -1,0 +1,146 @@
+"""Lists as models really write them."""
+
+import json
+import time
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from diversekit import Ask, EnumerationSampler
+from diversekit.samplers.styles.json_items import json_items, json_objects
+from diversekit.samplers.styles.numbered_items import numbered_items
+from diversekit.samplers.styles.tagged_items import tagged_items
+
+CODE = "```python\nsteps = '''\n2. not an item\n'''\n\nif steps:\n    pass\n```"
+TEA = "Tea:\n1. Boil.\n2. Steep.\n3. Pour."
+TOAST = "Toast:\n1. Slice.\n2. Grill."
+
+LISTS = [
+    ("1. a\n2. b", ["a", "b"]),
+    ("Sure! Here they are:\n\n1) a\n\n2) b\n\nLet me know if you want more.", ["a", "b"]),
+    ('1. "a"\n2. **b**\n3. "c" or "d"', ["a", "b", '"c" or "d"']),
+    ("**1.** a\n**2.** b", ["a", "b"]),
+    ("**1. Tea** is hot\n**2. Ice**", ["**Tea** is hot", "Ice"]),
+    (f"### 1. Tea\n1. Boil.\n2. Pour.\n\n---\n\n### 2. Code\n{CODE}", ["Tea\n1. Boil.\n2. Pour.", f"Code\n{CODE}"]),
+    (f"**Response 1:**\n{TEA}\n\n**Response 2:** b", [TEA, "b"]),
+    (f"**Number 1: x**\n\n{TEA}\n\n**Number 2: y**", [f"**x**\n\n{TEA}", "y"]),
+    (f"1. {CODE}\n2. {CODE}", [CODE, CODE]),
+    ("1. Tea:\n   1. Boil.\n   2. Steep.\n   3. Pour.\n2. b", [TEA, "b"]),
+    (f"1. {TEA}\n2. {TOAST}\n3. {TEA}", [TEA, TOAST, TEA]),
+    (f"1. {TEA}\n\n2. {TEA}\n\n3. {TOAST}", [TEA, TEA, TOAST]),
+    ("1. def f():\n    return 1\n2. b", ["def f():\n    return 1", "b"]),
+    ("1. a\n\nmore of a\n2. b\n\nmore of b", ["a\n\nmore of a", "b\n\nmore of b"]),
+    ("1. It holds\n2.5 litres.\n2. It was\n1999. So there.", ["It holds\n2.5 litres.", "It was\n1999. So there."]),
+    ("1. 7\n2. -11\n3. 1.5", ["7", "-11", "1.5"]),
+    ("1. a\n2. b\n4. c", ["a", "b", "c"]),
+    ("1. a\n1. b\n1. c", ["a", "b", "c"]),
+    ("11. a\n12. b", ["a", "b"]),
+    ("1. a\n2. b\n21. c\n22. d", ["a", "b", "c", "d"]),
+    ("1. a, 2. b, 3. c, 4. d", ["a", "b", "c", "d"]),
+    ("1. a\r\n2. b\r\n", ["a", "b"]),
+    ("```\n1. a\n2. b\n```", ["a", "b"]),
+    ("1、北京\n2、上海", ["北京", "上海"]),
+    ("Birds:\n- a\n  - small\n- b", ["a\n- small", "b"]),
+    ("Wren\nKite\nRook\nGolden Eagle", ["Wren", "Kite", "Rook", "Golden Eagle"]),
+    ('{"responses": ["a", "b"]}', ["a", "b"]),
+    ("1. \n2. [Response 2]\n3. ...", []),
+    ("Just one.\nOn two lines.", ["Just one.\nOn two lines."]),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("reply", "items"), LISTS)
+def test_numbered_lists(reply, items):
+    assert numbered_items(reply, complete=True) == items
+
+
+@pytest.mark.parametrize(("reply", "items"), LISTS)
+def test_streaming_never_takes_back_an_item(reply, items):
+    for end in range(len(reply) + 1):
+        early = numbered_items(reply[:end], complete=False)
+        assert early == items[: len(early)]
+
+
+@pytest.mark.parametrize(
+    ("reply", "complete", "items"),
+    [
+        ("<Solution 1> a </Solution 1> so <Solution 2>b</Solution 2> Bye", True, ["a", "b"]),
+        ("<Solution 1> a\n\n<Solution 2> b", True, ["a", "b"]),
+        ("<Solution 1> a\n\n<Solution 2> b", False, ["a"]),
+        ("**<solution 1>** a </Solution>", False, ["a"]),
+        ("a</Solution>", True, ["a"]),
+        ("no tags", True, ["no tags"]),
+        ("no tags", False, []),
+        ("<Solution 1> <Solution 2> ... <Solution N>", True, []),
+        ("<Solution 1> [reasoning] The answer is [answer]. </Solution 1>", True, []),
+        (
+            "<Solution> [Your reasoning goes here] x[answer] = 1 </Solution>",
+            True,
+            ["x[answer] = 1"],
+        ),
+    ],
+)
+def test_tagged_lists(reply, complete, items):
+    assert tagged_items(reply, "Solution", complete) == items
+
+
+@pytest.mark.parametrize(
+    ("reply", "items"),
+    [
+        ('```json\n{"responses": [{"a": [1]}, {"a": "]"}, {"a": "cut', [{"a": [1]}, {"a": "]"}]),
+        ("[1, 2, 3", [1, 2]),
+        ("[1, 2.", [1]),
+        ('{"tags": ["x"]}\n{"tags": []}', [{"tags": ["x"]}, {"tags": []}]),
+        ('{"owner": {"team": "web"}, "title": "cut', []),
+    ],
+)
+def test_json_lists(reply, items):
+    assert json_items(reply) == items
+
+
+def test_objects_are_found_without_their_array():
+    reply = '{"text": "a", "probability": 0.1}\n\n{"text": "b"},\n{"text": "cu'
+    assert [item["text"] for item in json_objects(reply, "text")] == ["a", "b"]
+
+
+sentences = st.from_regex(r"[A-Za-z][a-z ,]{0,20}[a-z]", fullmatch=True)
+responses = st.tuples(sentences, st.sampled_from(["", f"\n{CODE}", f"\n{TEA}"])).map("".join)
+
+
+@given(st.lists(responses, min_size=1, max_size=12))
+def test_any_list_of_responses_comes_back_whole(items):
+    reply = "\n\n".join(f"{number}. {item}" for number, item in enumerate(items, 1))
+    assert numbered_items(reply, complete=True) == items
+
+
+@given(
+    st.lists(st.recursive(st.integers() | st.text(), st.lists, max_leaves=4)), st.integers(0, 300)
+)
+def test_a_json_prefix_gives_a_prefix_of_the_items(items, end):
+    reply = json.dumps({"responses": items})
+    early = json_items(reply[:end])
+    assert (json_items(reply), early) == (items, items[: len(early)])
+
+
+FRAGMENTS = ["1. ", "2. ", "\n", "```", "- ", "**", "<Solution 1>", "</Solution>", "{", "[", '"', " ", "a", ";", ","]  # fmt: skip
+every_style = pytest.mark.parametrize("name", EnumerationSampler.styles)
+
+
+@every_style
+@given(
+    reply=st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=3)).map("".join),
+    done=st.booleans(),
+)
+def test_no_reply_breaks_a_parser_or_gives_an_empty_response(name, reply, done):
+    items = EnumerationSampler.styles[name].parse(reply, Ask([]), done)
+    assert all(getattr(item, "text", item).strip() for item in items)
+
+
+@every_style
+@pytest.mark.parametrize(
+    "unit", ["1. a\n", "1. a\n2. b\n", " ", "\n", "{", "[", "*", ".", "a ", '{"a":']
+)
+def test_parsing_takes_linear_time(name, unit):
+    started = time.process_time()
+    EnumerationSampler.styles[name].parse(unit * (200_000 // len(unit)), Ask([]), True)
+    assert time.process_time() - started < 3
