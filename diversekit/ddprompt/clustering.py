@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from ..embedder import unit_rows
 from ..errors import ConfigError
 from .backends import Device, choose_backend
 
@@ -71,11 +72,17 @@ def cluster(
 def _choose_count(vectors: Vectors, seed: int, device: Device) -> int:
     import numpy as np
 
-    points = vectors[np.random.default_rng(0).permutation(len(vectors))[:_POINTS_FOR_CHOOSING]]
+    random = np.random.default_rng(0)
+    points = vectors[random.permutation(len(vectors))[:_POINTS_FOR_CHOOSING]]
     scores = {1: 0.0}
     for count in range(2, min(_MOST_CLUSTERS, len(points) // _LEAST_MEAN_SIZE) + 1):
         scores[count] = _silhouette(points, cluster(points, count, seed=seed, device=device))
-    return min(c for c in scores if scores[c] >= max(scores.values()) - _SILHOUETTE_TOLERANCE)
+    best = min(c for c in scores if scores[c] >= max(scores.values()) - _SILHOUETTE_TOLERANCE)
+    # k-means also splits one round cloud, so the questions must split clearly better than that.
+    cloud = random.normal(points.mean(axis=0), (points - points.mean(axis=0)).std(), points.shape)
+    cloud = unit_rows(cloud, len(cloud))
+    chance = _silhouette(cloud, cluster(cloud, best, seed=seed, device=device))
+    return best if scores[best] > 2 * chance else 1
 
 
 def _silhouette(points: Vectors, clustering: Clustering) -> float:

@@ -5,14 +5,14 @@ import copy
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass
-from typing import Any, Self, get_args
+from typing import Any, Self
 
 from ..answers.format import AnswerFormat, AnswerFormatLike, as_format
 from ..answers.registry import restore_format
 from ..concurrency import gather
 from ..digest import digest
 from ..embedder import DEFAULT_EMBEDDER, Embedder, EmbedderLike, LocalEmbedder, as_embedder
-from ..errors import ConfigError, DiversekitError, check_count
+from ..errors import ConfigError, DiversekitError
 from ..example import Example
 from ..llm.cache import ReplyCache
 from ..llm.client import LLM, as_llm
@@ -21,13 +21,14 @@ from ..messages import Prompt, as_messages, question_of
 from ..storage import StrPath
 from ..usage import track_usage
 from .backends import Device, choose_backend
+from .checks import check_k, check_options, check_sets, checked_examples
 from .comparison import compare_routing
 from .fitting import FitProgress, Fitting
 from .lookup import Lookup
 from .rates import Array, ranking, raw_rates, shrunk_rates
 from .report import draw_figure, write_table
 from .router_file import Fit, Procedure, read_fit, write_fit
-from .trials import Examiner, checked_examples
+from .trials import Examiner
 from .trigger_sampler import Wording
 from .triggers import TRIGGERS, checked_triggers
 
@@ -119,19 +120,11 @@ class TriggerRouter:
                 "Fitting needs gold answers, and a format such as expect=NumberAnswer()."
             )
         expect, triggers = as_format(expect), checked_triggers(triggers)
-        _check_k(k, triggers)
-        if procedure not in get_args(Procedure):
-            raise ConfigError(f"procedure must be one of {get_args(Procedure)}, not {procedure!r}.")
-        for name, value, least in (
-            ("clusters", clusters, 1),
-            ("per_cluster", per_cluster, 1),
-            ("seed", seed, 0),
-        ):
-            if value is not None:
-                check_count(name, value, least=least)
+        check_k(k, triggers)
+        check_options(procedure, clusters, per_cluster, seed)
         examples = await checked_examples(examples, expect)
         held_out = await checked_examples(held_out, expect)
-        _check_sets(examples, held_out, clusters)
+        check_sets(examples, held_out, clusters)
         embedder = _embedder_on(device, embedder)
         examiner = Examiner(as_llm(llm), expect, _style_of(procedure), seed)
 
@@ -156,7 +149,7 @@ class TriggerRouter:
             )
             try:
                 await fitting.run()
-                router = await so_far()
+                router: Self = await so_far()
                 if held_out:
                     routes = await gather(router.route(example.question) for example in held_out)
                     routed = [(e, r.triggers) for e, r in zip(held_out, routes, strict=True)]
@@ -188,8 +181,7 @@ class TriggerRouter:
                 f"{path} was fitted with the embedder {fit.embedder!r}. "
                 "Pass that one to TriggerRouter.load as embedder."
             )
-        if device is not None:
-            choose_backend(device)
+        choose_backend(device)  # A missing extra or GPU is refused now, not at the first question.
         return cls(fit, chosen, restore_format(fit.expect) if fit.expect else None, device)
 
     def save(self, path: StrPath) -> None:
@@ -212,7 +204,7 @@ class TriggerRouter:
 
     def with_k(self, k: int) -> Self:
         """The same router with another `k`, at no cost."""
-        _check_k(k, self.triggers)
+        check_k(k, self.triggers)
         router = copy.copy(self)
         router.k = k
         return router
@@ -247,20 +239,3 @@ def _embedder_on(device: Device, embedder: EmbedderLike | None) -> Embedder:
     if device == "cpu" and (embedder is None or isinstance(embedder, str)):
         return LocalEmbedder(embedder or DEFAULT_EMBEDDER, device="cpu")
     return as_embedder(embedder)
-
-
-def _check_k(k: int, triggers: Sequence[str]) -> None:
-    check_count("k", k)
-    if k > len(triggers):
-        raise ConfigError(f"k is {k}, but there are only {len(triggers)} triggers. Lower k.")
-
-
-def _check_sets(examples: list[Example], held_out: list[Example], clusters: int | None) -> None:
-    if not examples:
-        raise ConfigError("There are no examples to fit on.")
-    if clusters and len(examples) < clusters:
-        raise ConfigError(
-            f"{clusters} clusters need at least as many different questions, not {len(examples)}."
-        )
-    if shared := {e.question for e in examples} & {e.question for e in held_out}:
-        raise ConfigError(f"A held-out question is also among the examples: {min(shared)!r:.80}.")

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import Field, ValidationError, model_validator
 
+from ..answers.registry import restore_format
 from ..errors import StorageError
 from ..record import Record
 from ..storage import StrPath, check_format, file_errors, format_header, read_text, write_atomically
@@ -72,6 +73,8 @@ class Fit(Record):
             raise ValueError("the outcomes do not match the triggers")
         if {len(cluster.centroid) for cluster in self.clusters} != {len(self.fingerprint)}:
             raise ValueError("the vectors differ in length")
+        if self.expect:
+            restore_format(self.expect)
         return self
 
 

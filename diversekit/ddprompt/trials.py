@@ -1,7 +1,6 @@
 """Asks questions whose answers are known."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -10,7 +9,6 @@ from ..candidate import Failure
 from ..concurrency import gather
 from ..errors import (
     BudgetExceededError,
-    ConfigError,
     DiversekitError,
     PromptTooLongError,
     RequestRejectedError,
@@ -90,20 +88,3 @@ class Examiner:
                 raise error
         if self._last_error and not self.answered:
             raise self._last_error
-
-
-async def checked_examples(examples: Iterable[Example], expect: AnswerFormat) -> list[Example]:
-    """Each question once, after refusing any that could never be answered rightly."""
-    distinct: dict[str, Example] = {}
-    for number, example in enumerate(examples, 1):
-        if not isinstance(example, Example) or not example.question.strip():
-            raise ConfigError(f"Expected Example(question=..., gold=...), not {example!r:.80}.")
-        if await expect.read_gold(example.gold, example.question) is None:
-            raise ConfigError(
-                f"Example {number} ({example.question!r:.60}) needs a gold answer that "
-                f"{type(expect).__name__} can read, not {example.gold!r:.40}."
-            )
-        distinct.setdefault(example.question, example)
-        if number % 100 == 0:
-            await asyncio.sleep(0)
-    return list(distinct.values())

@@ -85,11 +85,18 @@ class HostedEmbedder:
         return f"HostedEmbedder({self.name!r})"
 
 
+class _Zero(int):
+    """LiteLLM's OpenAI route takes a false `max_retries` as unset, and then retries unmetered."""
+
+    def __bool__(self) -> bool:
+        return True
+
+
 class _EmbeddingTransport(LiteLLMTransport):
     """Takes a call's messages as the texts, and gives their vectors in one reply."""
 
     async def send(self, call: Call) -> Completion:
-        arguments = call.params | await self._call_arguments(call)
+        arguments = call.params | await self._call_arguments(call) | {"max_retries": _Zero()}
         texts = arguments["input"] = [message["content"] for message in arguments.pop("messages")]
         try:
             response = await (self._router or self._route.litellm).aembedding(**arguments)
