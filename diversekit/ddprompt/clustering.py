@@ -79,8 +79,8 @@ def _choose_count(vectors: Vectors, seed: int, device: Device) -> int:
         scores[count] = _silhouette(points, cluster(points, count, seed=seed, device=device))
     best = min(c for c in scores if scores[c] >= max(scores.values()) - _SILHOUETTE_TOLERANCE)
     # k-means also splits one round cloud, so the questions must split clearly better than that.
-    cloud = random.normal(points.mean(axis=0), (points - points.mean(axis=0)).std(), points.shape)
-    cloud = unit_rows(cloud, len(cloud))
+    noise = random.normal(points.mean(axis=0), (points - points.mean(axis=0)).std(), points.shape)
+    cloud = unit_rows(noise, len(noise))
     chance = _silhouette(cloud, cluster(cloud, best, seed=seed, device=device))
     return best if scores[best] > 2 * chance else 1
 

@@ -9,7 +9,7 @@ from .rates import ranking, shrunk_rates
 CALLS_PER_QUESTION = 7
 """The adaptive fit's allowance, second calls included: a quarter of the paper's 28."""
 
-_STEPS = 8
+_STEPS = 16
 _CLEAR = 2.5
 """Standard errors from the edge of the best k at which a trigger is clearly in or out."""
 # A round may take this share of the allowance, so that later ones can act on what it showed.
@@ -87,11 +87,12 @@ class Schedule:
         for cluster, rates in enumerate(np.nan_to_num(estimate.by_cluster, nan=0.5)):
             edge = rates[ranking(rates)[self._k - 1 : self._k + 1]].mean()
             for trigger, error in enumerate(estimate.errors[cluster]):
-                distance = abs(rates[trigger] - edge) / error
-                if distance < _CLEAR and self._asked[cluster, trigger] < len(
-                    self.outcomes[cluster]
-                ):
-                    losses[cluster, trigger] = round(error * _expected_overshoot(distance), 9)
+                gap = abs(rates[trigger] - edge)
+                left = 1 - self._asked[cluster, trigger] / len(self.outcomes[cluster])
+                if left and gap < _CLEAR * error:
+                    movement = error * math.sqrt(left)  # How far the questions left can shift it.
+                    loss = movement * _expected_overshoot(gap / movement)
+                    losses[cluster, trigger] = round(loss, 9)
         return sorted(losses, key=losses.__getitem__, reverse=True)
 
 

@@ -96,7 +96,8 @@ class _EmbeddingTransport(LiteLLMTransport):
     """Takes a call's messages as the texts, and gives their vectors in one reply."""
 
     async def send(self, call: Call) -> Completion:
-        arguments = call.params | await self._call_arguments(call) | {"max_retries": _Zero()}
+        arguments = call.params | await self._call_arguments(call)
+        arguments["max_retries"] = _Zero()
         texts = arguments["input"] = [message["content"] for message in arguments.pop("messages")]
         try:
             response = await (self._router or self._route.litellm).aembedding(**arguments)

@@ -2,6 +2,8 @@
 
 python -m tests.benchmarks.ddprompt_speed routing DATA/benchmarks
 python -m tests.benchmarks.ddprompt_speed scale [--device gpu]
+
+Times are pairs: by the clock, and CPU time.
 """
 
 import argparse
@@ -37,9 +39,7 @@ async def routing(folder, runs):
         await asyncio.gather(*map(router.route, questions))
         alone, routed = middle - start, clocks() - middle
         shares.append(alone / routed)
-        print(
-            f"{len(questions)} questions, wall and CPU s: encode {alone.round(2)}, route {routed.round(2)}"
-        )
+        print(f"{len(questions)} questions: encode {alone.round(2)} s, route {routed.round(2)} s")
     wall, cpu = map(statistics.median, zip(*shares, strict=True))
     print(
         f"Routing runs at {wall:.0%} of the embedder's speed by the clock, {cpu:.0%} by CPU time."
@@ -55,9 +55,7 @@ def scale(device):
             start = clocks()
             found = cluster(vectors, count, device=device)
             took = (clocks() - start).round(2)
-            print(
-                f"{size:,} vectors, clusters={count}: {len(found.members)} in {took} s, wall and CPU"
-            )
+            print(f"{size:,} vectors, clusters={count}: {len(found.members)} in {took} s")
         index, start = CentroidIndex(found.centroids, device), clocks()
         index.nearest(vectors)
         print(f"{size:,} lookups: {(clocks() - start).round(3)} s")

@@ -67,8 +67,7 @@ async def test_a_failed_call_is_missing_and_an_unreadable_reply_wrong(line, mark
 @pytest.mark.parametrize("procedure", ["exhaustive", "paper"])
 async def test_a_failed_second_call_is_missing_too(procedure):
     def script(call):
-        second = len(call.messages) > 1 or "Therefore" in prompt_of(call)
-        if second and trigger_of(call) == "First,":
+        if len(call.messages) > 1 or "Hm.\nTherefore" in prompt_of(call):
             return TransientError("busy")
         return "Hm." if trigger_of(call) == "First," else reply(call)
 
