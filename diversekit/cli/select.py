@@ -7,8 +7,9 @@ from typing import Any
 import click
 
 from ..answers import AnswerFormat
+from ..ddprompt import DDPromptSampler, TriggerRouter
 from ..llm import LLM
-from ..samplers import ParallelSampler
+from ..samplers import ParallelSampler, Sampler
 from ..selection import (
     BestOfN,
     Confident,
@@ -48,7 +49,8 @@ _ROWS, _BAR, _LABEL = 10, 20, 48
 
 @click.command()
 @prompt_argument
-@click.option("-n", type=int, help="The most samples to draw. By default 5.")
+@click.option("-n", type=int, help="The most samples to draw. By default 5, or the router's k.")
+@click.option("--router", metavar="FILE", help="Ask with the triggers that `diversekit fit` chose.")
 @expect_option
 @click.option("--stop", type=click.Choice(list(STOP_RULES)), help="By default decided.")
 @click.option("--patience", type=int, help="Stop when confident, with this setting.")
@@ -67,6 +69,7 @@ def select(
     llm: LLM,
     prompt: str,
     n: int | None,
+    router: str | None,
     expect: AnswerFormat | None,
     stop: str | None,
     patience: int | None,
@@ -81,7 +84,7 @@ def select(
 ) -> None:
     """Pick the best of several responses. With PROMPT as -, read it from standard input."""
     selector = BestOfN(
-        ParallelSampler(llm, expect=expect),
+        _sampler(llm, router, expect),
         _scorer(llm, scorer, rubric, reward_model),
         VOTERS[voter]() if voter else None,
         _stop_rule(stop, patience, good_enough),
@@ -100,6 +103,12 @@ def select(
     _note_problems(decision, selector)
     if decision.answer is None:
         raise click.ClickException("No reply gave a readable answer.")
+
+
+def _sampler(llm: LLM, router: str | None, expect: AnswerFormat | None) -> Sampler:
+    if router is None:
+        return ParallelSampler(llm, expect=expect)
+    return DDPromptSampler(llm, TriggerRouter.load(router), expect=expect)
 
 
 def _scorer(llm: LLM, name: str | None, rubric: str | None, model: str | None) -> Scorer | None:

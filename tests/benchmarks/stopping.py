@@ -1,18 +1,25 @@
 """Samples requested against accuracy for each stopping rule, on recorded votes.
 
 python -m tests.benchmarks.stopping DATA/recorded --plot docs/stopping.svg
+
+The engine votes over a scripted model, which counts what it is asked for. The luck of the shuffles
+moves those accuracies by a tenth of a point, as much as the rules differ. So the same rules are
+also replayed in NumPy on many more shuffles, once the replay has matched the engine vote for vote.
 """
 
 import argparse
 import asyncio
 import random
+from collections import defaultdict
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from diversekit.answers import AnswerFormat
+from diversekit.answers.tally import Group
 from diversekit.samplers import ParallelSampler
-from diversekit.selection import Confident, Decided, SelfConsistency, StopRule
+from diversekit.selection import Confident, Decided, Progress, SelfConsistency, StopRule
 from diversekit.selection.confident import chance_of_upset
 from diversekit.testing import ScriptedLLM
 
@@ -21,8 +28,9 @@ from .recorded import SPLITS, load
 CEILING = 40
 # More shuffles where there are fewer questions and closer votes.
 SHUFFLES = {"jhu_gpt35": 48, "rasc_answers": 24, "boinf": 4}
+REPLAYS = 1000
 UNREADABLE = "unreadable"
-DEFAULT, BASELINE = "Confident()", "Beta 0.95"
+FULL, DEFAULT, BASELINE = "Full vote", "Confident()", "Beta 0.95"
 
 
 class Recorded(AnswerFormat):
@@ -43,6 +51,14 @@ class Threshold(StopRule):
         return next((more for more in range(most) if self.passes(top + more, second)), most)
 
 
+class Fixed(StopRule):
+    def __init__(self, n):
+        self.n = n
+
+    def needed(self, progress):
+        return max(0, self.n - progress.drawn)
+
+
 def beta(confidence):
     return Threshold(lambda top, second: chance_of_upset(top, second) <= 1 - confidence)
 
@@ -52,18 +68,17 @@ def lead(votes):
 
 
 RULES = {
-    "Full vote": {"stop": None},
-    "Decided()": {},
-    BASELINE: {"stop": beta(0.95)},
-    DEFAULT: {"stop": Confident()},
-    "Confident(), min_wave=4": {"stop": Confident(), "min_wave": 4},
-    "Lead 3": {"stop": lead(3)},
+    FULL: None,
+    "Decided()": Decided(),
+    BASELINE: beta(0.95),
+    "Lead 3": lead(3),
+    DEFAULT: Confident(),
 }
 CURVES = {
-    **{f"Confident({patience})": {"stop": Confident(patience)} for patience in (10, 20, 64, 200)},
-    **{f"Beta {level}": {"stop": beta(level)} for level in (0.8, 0.9, 0.99)},
-    **{f"Lead {votes}": {"stop": lead(votes)} for votes in (2, 5)},
-    **{f"Fixed {n}": {"stop": None, "n": n} for n in (3, 5, 10, 20)},
+    **{f"Confident({patience})": Confident(patience) for patience in (10, 20, 60, 100, 200, 1000)},
+    **{f"Beta {level}": beta(level) for level in (0.8, 0.9, 0.99)},
+    **{f"Lead {votes}": lead(votes) for votes in (2, 4, 6)},
+    **{f"Fixed {n}": Fixed(n) for n in (3, 5, 7, 10, 15, 20, 25)},
 }
 
 
@@ -74,65 +89,100 @@ def reading(answer, row):
     return UNREADABLE if failed or no_such_option else str(answer).lower()
 
 
-def shuffled_votes(rows, shuffles):
-    generator = random.Random(0)
-    for row in rows:
-        answers = [reading(answer, row) for answer in row["answers"]]
-        for _ in range(shuffles):
-            yield generator.sample(answers, CEILING), str(row["gold"]).lower()
-
-
-async def run(votes, n=CEILING, **options):
-    """For each vote: the samples and requests that the model was asked for, and 100 if right."""
+async def run_engine(votes, gold, stop, min_wave=1):
+    """For each vote: 100 if it is right, and the samples and requests that the model got."""
     results = []
-    for replies, gold in votes:
+    for replies in votes:
         llm = ScriptedLLM(replies)
-        vote = SelfConsistency(ParallelSampler(llm, expect=Recorded()), **options)
-        answer = (await vote.select("?", n)).answer
-        results.append((sum(call.n for call in llm.calls), len(llm.calls), 100 * (answer == gold)))
+        vote = SelfConsistency(ParallelSampler(llm, expect=Recorded()), stop, min_wave=min_wave)
+        answer = (await vote.select("?", CEILING)).answer
+        results.append((100 * (answer == gold), sum(call.n for call in llm.calls), len(llm.calls)))
     return np.array(results)
 
 
-async def measure(folder, split, rules, shuffles=None):
-    """`results[rule][set]` has a row for each question: its mean samples, waves and accuracy."""
-    results = {name: {} for name in rules}
-    for source in SHUFFLES:
-        rows = [row for row in load(folder, source, split) if len(row["answers"]) >= CEILING]
-        votes = list(shuffled_votes(rows, shuffles or SHUFFLES[source]))
-        print(f"{source}: {len(rows)} questions, {len(votes)} votes", flush=True)
-        for name, options in rules.items():
-            results[name][source] = (await run(votes, **options)).reshape(len(rows), -1, 3).mean(1)
+@cache
+def stopping_table(rule):
+    """Whether `rule` stops at [drawn, top, second], if the ceiling is far away."""
+    table = np.zeros([CEILING + 1] * 3, bool)
+    for drawn, top, second in np.ndindex(table.shape):
+        if second <= top <= drawn - second:
+            tally = [Group(None, [0] * votes) for votes in (top, second) if votes]
+            table[drawn, top, second] = not rule.needed(Progress(tally, [], drawn, 1000))
+    return table
+
+
+def replay(votes, gold, rules):
+    """For each rule, the first two columns of `run_engine`."""
+    names, codes = np.unique(votes, return_inverse=True)
+    # Two columns that nobody voted for stand in for the answers that are yet to come.
+    cast = codes.reshape(-1, CEILING, 1) == [*np.flatnonzero(names != UNREADABLE), -1, -1]
+    first = np.where(cast.any(1), cast.argmax(1), CEILING).astype(np.int16)[:, None]
+    counts = cast.cumsum(1, dtype=np.int16)
+    # Ranks by votes, and then by which came first.
+    rank = np.where(counts, 64 * counts + CEILING - first, 0)
+    second, top = np.moveaxis(np.sort(rank)[..., -2:], -1, 0)
+    right = np.append(names[names != UNREADABLE] == gold, [0, 0])[rank.argmax(2)] * (top > 0)
+    drawn = np.arange(1, CEILING + 1)
+    decided = (top > second + 64 * (CEILING - drawn)) | (drawn == CEILING)
+    results = {}
+    for name, rule in rules.items():
+        stops = drawn == np.full_like(top, CEILING)
+        if rule is not None:
+            stops |= stopping_table(rule)[drawn, top // 64, second // 64]
+        last = (stops if rule is None or isinstance(rule, Fixed) else stops | decided).argmax(1)
+        results[name] = np.column_stack([100 * right[np.arange(len(last)), last], last + 1])
     return results
 
 
+async def measure(folder, split, shuffles):
+    """The engine's results and the replay's: a row of means for each rule, set and question."""
+    counted, replayed = (defaultdict(lambda: defaultdict(list)) for _ in range(2))
+    for source in SHUFFLES:
+        rows = [row for row in load(folder, source, split) if len(row["answers"]) >= CEILING]
+        print(f"{source}: {len(rows)} questions", flush=True)
+        few, many = random.Random(0), np.random.default_rng(0)
+        for row in rows:
+            answers, gold = [reading(a, row) for a in row["answers"]], str(row["gold"]).lower()
+            votes = [few.sample(answers, CEILING) for _ in range(shuffles or SHUFFLES[source])]
+            expected = replay(votes, gold, RULES)
+            for name, rule in RULES.items():
+                results = await run_engine(votes, gold, rule)
+                assert (results[:, :2] == expected[name]).all(), f"The replay of {name} differs."
+                counted[name][source].append(results.mean(0))
+            results = await run_engine(votes, gold, Confident(), min_wave=4)
+            counted[f"{DEFAULT}, min_wave=4"][source].append(results.mean(0))
+            copies = np.tile(answers, (REPLAYS if len(set(answers)) > 1 else 1, 1))
+            votes = many.permuted(copies, axis=1)[:, :CEILING]
+            for name, results in replay(votes, gold, RULES | CURVES).items():
+                replayed[name][source].append(results.mean(0))
+    return counted, replayed
+
+
 def overall(by_set):
-    return np.mean([rows.mean(0) for rows in by_set.values()], axis=0)
+    return np.mean([np.mean(rows, axis=0) for rows in by_set.values()], axis=0)
 
 
-def report(results):
-    print(f"\n| Rule | {' | '.join(SHUFFLES)} | Samples | Waves | Accuracy | Points lost |")
+def report(title, results):
+    print(f"\n{title}\n| Rule | {' | '.join(SHUFFLES)} | Accuracy | Points lost | Samples | Waves")
     for name, by_set in results.items():
-        cells = [f"{rows[:, 0].mean():.1f} / {rows[:, 2].mean():.1f}" for rows in by_set.values()]
-        losses = [
-            results["Full vote"][source][:, 2] - rows[:, 2] for source, rows in by_set.items()
-        ]
+        cells = ["{1:.1f} / {0:.1f}".format(*np.mean(rows, axis=0)) for rows in by_set.values()]
+        losses = [np.array(results[FULL][s])[:, 0] - np.array(by_set[s])[:, 0] for s in SHUFFLES]
         error = np.sqrt(sum(loss.var(ddof=1) / len(loss) for loss in losses)) / len(losses)
-        samples, waves, accuracy = overall(by_set)
-        lost = f"{np.mean([loss.mean() for loss in losses]):.2f} ± {error:.2f}"
-        cells += [f"{samples:.2f}", f"{waves:.1f}", f"{accuracy:.2f}", lost]
-        print(f"| {name} | {' | '.join(cells)} |")
-    ratio = overall(results[BASELINE])[0] / overall(results[DEFAULT])[0]
-    print(f"\n{DEFAULT} requests {ratio:.2f} times fewer samples than {BASELINE}.")
+        accuracy, *costs = overall(by_set)
+        lost = f"{overall(results[FULL])[0] - accuracy:.2f} ± {error:.2f}"
+        print("", name, *cells, f"{accuracy:.2f}", lost, *(f"{c:.2f}" for c in costs), sep=" | ")
+    ratio = overall(results[BASELINE])[1] / overall(results[DEFAULT])[1]
+    print(f"{DEFAULT} requests {ratio:.2f} times fewer samples than {BASELINE}.")
 
 
 def plot(results, path):
     import matplotlib
     from matplotlib.figure import Figure
 
-    points = {name: overall(by_set)[[0, 2]] for name, by_set in results.items() if "," not in name}
+    points = {name: overall(by_set)[::-1] for name, by_set in results.items()}
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
-    axes.axhline(points["Full vote"][1], color="0.5", linestyle=":", label="Full vote of 40")
+    axes.axhline(points[FULL][1], color="0.5", linestyle=":", label="Full vote of 40")
     colours = {"Fixed": "0.55", "Beta": "#e69f00", "Lead": "#009e73", "Confident": "#0072b2"}
     for family, colour in colours.items():
         curve = sorted(tuple(point) for name, point in points.items() if name.startswith(family))
@@ -153,14 +203,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--split", choices=SPLITS, default="report")
-    parser.add_argument("--shuffles", type=int, help="of each question; fewer is quicker")
-    parser.add_argument("--plot", type=Path, help="sweep each rule's setting too, and draw them")
+    parser.add_argument("--shuffles", type=int, help="of each question, for the engine")
+    parser.add_argument("--plot", type=Path, help="draw the replay's curves in this file")
     args = parser.parse_args()
-    rules = RULES | CURVES if args.plot else RULES
-    results = asyncio.run(measure(args.folder, args.split, rules, args.shuffles))
-    report(results)
+    counted, replayed = asyncio.run(measure(args.folder, args.split, args.shuffles))
+    report("Counted at the model", counted)
+    report(f"Replayed on {REPLAYS:,} shuffles", replayed)
     if args.plot:
-        plot(results, args.plot)
+        plot(replayed, args.plot)
 
 
 if __name__ == "__main__":

@@ -1,3 +1,4 @@
+import asyncio
 import json
 
 import pytest
@@ -5,6 +6,8 @@ from click.testing import CliRunner
 
 from diversekit.cli import main
 from diversekit.testing import ScriptedLLM
+
+from ..ddprompt import world
 
 
 @pytest.fixture
@@ -56,3 +59,14 @@ def test_a_reply_cannot_drive_the_terminal(run):
 )
 def test_options_that_contradict_each_other_are_refused(run, arguments):
     assert run([], *arguments).exit_code == 2
+
+
+@pytest.mark.model
+def test_a_router_brings_its_triggers_and_its_format(run, tmp_path):
+    router = asyncio.run(world.fit(embedder=None, k=3))
+    router.save(path := tmp_path / "router.json")
+    data = json.loads(
+        run("The answer is 7.", "--router", str(path), "--stop=never", "--json").stdout
+    )
+    assert data["answer"] == 7
+    assert len({sample["meta"]["trigger"] for sample in data["samples"]}) == 3
