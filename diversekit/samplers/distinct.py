@@ -1,0 +1,167 @@
+"""Drops repeats in meaning from another sampler's candidates."""
+
+import asyncio
+import inspect
+import logging
+from collections.abc import AsyncGenerator, Callable, Hashable, Mapping
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..candidate import Candidate, Failure
+from ..embedder import EmbedderLike, as_embedder
+from ..errors import ConfigError, DiversekitError
+from .base import Sampler
+from .keys import key_of
+from .memory import repeat
+from .pace import Pace
+from .request import DrawRequest
+from .sieve import Sieve
+from .similarity import DEFAULT_THRESHOLD
+from .slot_order import in_slot_order
+
+logger = logging.getLogger("diversekit")
+
+
+@dataclass
+class _Progress:
+    """What lasts from round to round of one set."""
+
+    sieve: Sieve
+    pace: Pace
+    seen: list[Candidate] = field(default_factory=list)
+    """`request.seen`, with what the current round has kept."""
+    texts: set[str] = field(default_factory=set)
+    caught_up_to: int = 0
+    rounds: int = 0
+
+    def add(self, candidate: Candidate) -> None:
+        self.seen.append(candidate)
+        self.texts.add(candidate.text)
+
+
+class DistinctSampler(Sampler):
+    """Wraps a sampler, drops what repeats an earlier response in meaning, and draws more.
+
+    Of two that are alike, the one drawn first stays, whichever arrives first. When only repeats
+    come any more, it stops and says so in `failures`. It erases frequencies, so it cannot vote.
+
+    Args:
+        sampler: Where the candidates come from.
+        key: What to compare of a candidate. Text is compared by meaning, and any other value by
+            equality. By default it is the text, or the values of a `SchemaAnswer`'s object.
+        threshold: The similarity, above 0 and up to 1, from which a response is a repeat. Higher
+            keeps more. At 1 only word-for-word repeats go, and no embedder is needed.
+        embedder: An `Embedder`, a sentence-transformers model's name, or a function from texts to
+            vectors. The default is all-MiniLM-L6-v2, which needs the `local` extra.
+    """
+
+    keeps_frequencies = False
+
+    def __init__(
+        self,
+        sampler: Sampler,
+        *,
+        key: Callable[[Candidate], Any] | None = None,
+        threshold: float | None = None,
+        embedder: EmbedderLike | None = None,
+    ) -> None:
+        if not isinstance(sampler, Sampler):
+            raise ConfigError(f"DistinctSampler wraps a sampler, not {sampler!r:.80}.")
+        if key is not None and (not callable(key) or inspect.iscoroutinefunction(key)):
+            raise ConfigError(f"key must be a plain function of a candidate, not {key!r:.80}.")
+        if threshold is None:
+            threshold = DEFAULT_THRESHOLD
+        if not isinstance(threshold, int | float) or not 0 < threshold <= 1:
+            raise ConfigError(f"threshold must be above 0 and at most 1, not {threshold!r}.")
+        super().__init__(expect=sampler.expect)
+        self.sampler = sampler
+        self.key = key
+        self.threshold = threshold
+        self.embedder = as_embedder(embedder)
+        self.default_n = sampler.default_n
+
+    def check(self, params: Mapping[str, Any]) -> None:
+        self.sampler.check(params)
+
+    async def draw(self, request: DrawRequest) -> AsyncGenerator[Candidate, None]:
+        progress = request.memo(self._begin, request.question)
+        await self._catch_up(progress, request)
+        progress.rounds += 1
+        pace, problems, wanted = progress.pace, request.ledger.problems, request.wanted
+        kept = asked = 0
+        while not pace.used_up:
+            size = wanted and pace.next_batch(wanted - kept)
+            if wanted and size and progress.rounds == 1:  # The caller may not want a top-up.
+                size = min(size, wanted - asked)
+            before, known = (kept, pace.repeats_in_a_row), len(problems)
+            inner = request.child("distinct", wanted=size, seen=progress.seen)
+            async with aclosing(self._batch(inner, progress, wanted and wanted - kept)) as batch:
+                async for candidate in batch:
+                    kept += 1
+                    yield candidate
+            asked += size or 0
+            stuck = before == (kept, pace.repeats_in_a_row)
+            failed = any(isinstance(problem, DiversekitError) for problem in problems[known:])
+            if not wanted or kept == wanted or stuck or failed:
+                return
+            if asked >= wanted and (kept or progress.rounds == 1):
+                return
+        message = f"The last {pace.repeats_in_a_row} responses were repeats; there may be no more."
+        request.fail(Failure(cause="repeat", message=message))
+
+    def _begin(self, question: str) -> _Progress:
+        sieve = Sieve(question, self.threshold, self.embedder)
+        return _Progress(sieve, Pace(self.sampler.independent))
+
+    async def _catch_up(self, progress: _Progress, request: DrawRequest) -> None:
+        """Take in what the user and other samplers have added to `seen`."""
+        if not progress.rounds:  # An embedder that cannot work fails before any call is paid for.
+            await progress.sieve.embed(["Are you ready?"])
+        others = [c for c in request.seen[progress.caught_up_to :] if c.text not in progress.texts]
+        typed = [await self._with_answer(candidate, request) for candidate in others]
+        await progress.sieve.remember(await self._keys(typed))
+        progress.caught_up_to = len(request.seen)
+        for candidate in others:
+            progress.add(candidate)
+
+    async def _with_answer(self, candidate: Candidate, request: DrawRequest) -> Candidate:
+        """A bare text has no answer yet, and a saved object comes back as plain JSON."""
+        if not self.expect or not (candidate.answer is None or self.expect.json_schema):
+            return candidate
+        return candidate.model_copy(update={"answer": await self.read_answer(candidate, request)})
+
+    async def _batch(
+        self, request: DrawRequest, progress: _Progress, room: int | None
+    ) -> AsyncGenerator[Candidate, None]:
+        """Draw once from the wrapped sampler, and yield up to `room` new candidates."""
+        first_slot = request.ledger.slots.get(request.path, 0)
+        async with aclosing(in_slot_order(self.sampler.candidates(request), first_slot)) as runs:
+            async for run in runs:
+                keys = await self._keys(run)
+                try:
+                    vectors = await progress.sieve.embed(keys)
+                except DiversekitError as error:
+                    logger.warning("Only word-for-word repeats are dropped. %s", error)
+                    request.fail(error)
+                    vectors, run = {}, [_unchecked(candidate, error) for candidate in run]
+                verdicts = await progress.sieve.sift(keys, vectors, room)
+                for candidate, new in zip(run, verdicts, strict=False):
+                    progress.pace.record(new=new)
+                    if new:
+                        progress.add(candidate)
+                        yield candidate
+                    else:
+                        request.fail(repeat(candidate.text))
+                if room and not (room := room - sum(verdicts)):
+                    return
+
+    async def _keys(self, candidates: list[Candidate]) -> list[Hashable]:
+        return await asyncio.to_thread(
+            lambda: [key_of(c, self.key, self.expect) for c in candidates]
+        )
+
+
+def _unchecked(candidate: Candidate, error: DiversekitError) -> Candidate:
+    meta = candidate.meta | {"error": Failure.from_error(error).model_dump()}
+    return candidate.model_copy(update={"meta": meta})
