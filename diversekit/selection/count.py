@@ -16,7 +16,7 @@ from ..usage import Usage
 from .decision import Decision, SelectionError
 from .reading import default_format
 from .scorer import Scorer, ScorerLike, as_scorer, is_lasting
-from .voters import MajorityVoter, TopScoreVoter, Voter, VoterLike, as_voter
+from .voters import MajorityVoter, TopScoreVoter, Voter, VoterLike, as_voter, ranking
 
 _LONG = 50_000
 """Characters in a wave past which grouping by any format could hold up the event loop."""
@@ -73,7 +73,7 @@ class Count:
             [i for i in range(start, len(self.scores)) if self._answers[i] is not None]
         )
         if groups := [replace(g, members=[*g.members]) for g in self._grouping.groups]:
-            self.tally = Tally(await call_user(self._voter.vote, groups, [*self.scores]))
+            self.tally = await ranking(self._voter, groups, [*self.scores])
 
     def decide(self, samples: Samples, usage: Usage, stop_reason: str) -> Decision:
         tally = self.tally

@@ -95,15 +95,22 @@ class _FunctionVoter(Voter):
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
 
-    async def vote(self, groups: Sequence[Group], scores: Scores) -> Tally:
-        result = list(await call_user(self.function, groups, scores))
-        if all(isinstance(item, Group) for item in result):
-            if result == list(Tally(result)):
-                return Tally(result)
-            return _weighed(result, range(len(result), 0, -1))
-        if len(result) != len(groups):
-            raise ConfigError(f"The voter gave {len(result)} weights for {len(groups)} groups.")
-        return _weighed(groups, result)
+    async def vote(self, groups: Sequence[Group], scores: Scores) -> Any:
+        return await call_user(self.function, groups, scores)
+
+
+async def ranking(voter: Voter, groups: Sequence[Group], scores: Scores) -> Tally:
+    """The voter's tally, whether it gave one, a weight for each group, or the groups in order."""
+    result = await call_user(voter.vote, groups, scores)
+    if isinstance(result, Tally):
+        return result
+    result = list(result)
+    if all(isinstance(item, Group) for item in result):
+        agrees = result == list(tally := Tally(result))
+        return tally if agrees else _weighed(result, range(len(result), 0, -1))
+    if len(result) != len(groups):
+        raise ConfigError(f"The voter gave {len(result)} weights for {len(groups)} groups.")
+    return _weighed(groups, result)
 
 
 def as_voter(voter: VoterLike) -> Voter:

@@ -188,7 +188,7 @@ def plot(results, path):
         curve = sorted(tuple(point) for name, point in points.items() if name.startswith(family))
         label = {"Fixed": "Fixed n", "Lead": "Fixed lead", "Beta": "Beta rule"}.get(family, family)
         axes.plot(*zip(*curve, strict=True), "o-", color=colour, label=label, markersize=4)
-    for name, offset in {DEFAULT: (-75, 12), BASELINE: (12, -28), "Decided()": (-24, -28)}.items():
+    for name, offset in {DEFAULT: (-75, 12), BASELINE: (12, -28), "Decided()": (18, -24)}.items():
         axes.plot(*points[name], "o", color="black", fillstyle="none", markersize=9)
         line = {"arrowstyle": "-", "shrinkB": 5}
         axes.annotate(name, points[name], offset, textcoords="offset points", arrowprops=line)

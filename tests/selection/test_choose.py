@@ -8,6 +8,7 @@ from diversekit.selection import (
     MajorityVoter,
     SelectionError,
     TopScoreVoter,
+    Voter,
     WeightedVoter,
     choose,
     choose_sync,
@@ -18,9 +19,15 @@ from .helpers import Q, sampler, tool_reply
 SCORES = {"so 1": 0.1, "thus 1": 0.2, "it is 1": 0.1, "so 2": 0.6, "thus 2": 0.5, "so 3": 0.9}
 
 
+class Rarest(Voter):
+    def vote(self, groups, scores):
+        return sorted(groups, key=lambda group: group.votes)
+
+
 @pytest.mark.parametrize(
     ("voter", "best"),
     [
+        (Rarest(), "so 3"),
         (MajorityVoter(), "thus 1"),
         (WeightedVoter(), "so 2"),
         (TopScoreVoter(), "so 3"),
