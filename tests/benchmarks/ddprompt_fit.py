@@ -152,7 +152,7 @@ def main():
             sets[f"{source}, {row['model']}"].append(row)
     for name, rows in sets.items():
         answers, second, vectors = asyncio.run(matrices(rows))
-        k = 3 if answers.shape[1] > 4 else 1
+        k = 5 if answers.shape[1] > 4 else 1
         title = f"{name}, {len(rows)} questions, {k} of {answers.shape[1]} prompts"
         show(title, [replay(seed, answers, second, vectors, k) for seed in seeds])
 
