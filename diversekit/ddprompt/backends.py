@@ -16,7 +16,7 @@ Device: TypeAlias = Literal["cpu", "gpu"] | None
 """`None` takes the GPU if FAISS has one."""
 
 # FAISS's defaults, one run from random points, merge clusters that are plainly apart.
-_RESTARTS = 10
+_RESTARTS = 25
 _ITERATIONS = 25
 _POINTS_PER_CENTROID = 256
 
