@@ -35,18 +35,30 @@ async def gather(awaitables: Iterable[Awaitable[T]]) -> list[T]:
         raise
 
 
-async def merge(sources: Iterable[AsyncGenerator[T, None]]) -> AsyncGenerator[T, None]:
+async def merge(
+    sources: Iterable[AsyncGenerator[T, None]] | AsyncGenerator[AsyncGenerator[T, None], None],
+) -> AsyncGenerator[T, None]:
     """Run generators at once and yield their items on arrival. Closing this closes them all."""
     arrivals: asyncio.Queue[tuple[T] | asyncio.Task[None]] = asyncio.Queue()
+    running: set[asyncio.Task[None]] = set()
 
-    async def drain(source: AsyncGenerator[T, None]) -> None:
-        async with aclosing(source):
-            async for item in source:
-                arrivals.put_nowait((item,))
+    def start(source: AsyncGenerator[Any, None], handle: Callable[[Any], None]) -> None:
+        async def drain() -> None:
+            async with aclosing(source):
+                async for item in source:
+                    handle(item)
 
-    running = {asyncio.create_task(drain(source)) for source in sources}
-    for task in running:
+        running.add(task := asyncio.create_task(drain()))
         task.add_done_callback(arrivals.put_nowait)
+
+    def start_source(source: AsyncGenerator[T, None]) -> None:
+        start(source, lambda item: arrivals.put_nowait((item,)))
+
+    if isinstance(sources, AsyncGenerator):
+        start(sources, start_source)
+    else:
+        for source in sources:
+            start_source(source)
     try:
         while running:
             arrival = await arrivals.get()

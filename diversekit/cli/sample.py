@@ -8,26 +8,47 @@ import click
 from ..answers import AnswerFormat
 from ..candidate import Candidate
 from ..llm import LLM
-from ..samplers import EnumerationSampler, IterativeSampler, ParallelSampler
+from ..samplers import (
+    DistinctSampler,
+    EnumerationSampler,
+    IterativeSampler,
+    ParallelSampler,
+    PlannedSampler,
+    Sampler,
+    sample_to_file,
+)
 from ..samplers.model_sampler import ModelSampler
-from ..samplers.stream import SampleStream
+from ..samples import Samples
 from .options import expect_option, json_option, model_options, prompt_argument, seed_option
 from .output import note, note_failures, print_json, printable, progress
 
-STRATEGIES: dict[str, type[ModelSampler]] = {
+# What writes the responses under each strategy.
+_WRITERS: dict[str, type[ModelSampler]] = {
     "enumeration": EnumerationSampler,
     "iterative": IterativeSampler,
     "parallel": ParallelSampler,
+    "planned": ParallelSampler,
 }
+_MOST_TO_ENUMERATE = 200
 
 
 @click.command()
 @prompt_argument
 @click.option("-n", type=int, default=5, show_default=True, help="How many responses.")
 @click.option(
-    "--strategy", type=click.Choice(list(STRATEGIES)), default="enumeration", show_default=True
+    "--strategy",
+    type=click.Choice(list(_WRITERS)),
+    help=f"By default enumeration, or planned for more than {_MOST_TO_ENUMERATE} responses.",
 )
-@click.option("--style", default="default", help="A style's name, or a template with {question}.")
+@click.option(
+    "--style",
+    default="default",
+    help="paper; for enumeration also compact or verbalized; or a template with {question}.",
+)
+@click.option(
+    "--distinct", is_flag=True, help="Drop repeats in meaning too. Needs the local extra."
+)
+@click.option("--out", type=click.Path(dir_okay=False), help="Write to this file, and resume it.")
 @expect_option
 @seed_option
 @json_option
@@ -36,32 +57,44 @@ def sample(
     llm: LLM,
     prompt: str,
     n: int,
-    strategy: str,
+    strategy: str | None,
     style: str,
+    distinct: bool,
+    out: str | None,
     expect: AnswerFormat | None,
     seed: int | None,
     as_json: bool,
 ) -> None:
     """Get different responses to a prompt. With PROMPT as -, read it from standard input."""
-    stream = STRATEGIES[strategy](llm, style=style, expect=expect).stream(prompt, n, seed=seed)
-    asyncio.run(_follow(stream, n, quiet=as_json))
-    samples = stream.samples
+    many = n > _MOST_TO_ENUMERATE and style == "default"
+    strategy = strategy or ("planned" if many else "enumeration")
+    sampler: Sampler = _WRITERS[strategy](llm, style=style, expect=expect)
+    if strategy == "planned":
+        sampler = PlannedSampler(sampler)
+    if distinct:
+        sampler = DistinctSampler(sampler)
+
+    async def draw() -> Samples:
+        with progress("Sampling", n) as update:
+            if out:
+                return await sample_to_file(
+                    sampler, prompt, out, n=n, seed=seed, on_progress=update
+                )
+            async with sampler.stream(prompt, n, seed=seed) as stream:
+                done = 0
+                async for candidate in stream:
+                    done += 1
+                    line = None if as_json else _numbered(candidate, done, len(str(n)))
+                    update(done, stream.drawing.meter.usage, line=line)
+            return stream.samples
+
+    samples = asyncio.run(draw())
     if as_json:
         print_json(
             {"candidates": samples.candidates, "failures": samples.failures, "usage": samples.usage}
         )
     note_failures(samples)
-    note(str(samples.usage))
-
-
-async def _follow(stream: SampleStream, n: int, *, quiet: bool) -> None:
-    with progress("Sampling", n) as update:
-        async with stream:
-            done = 0
-            async for candidate in stream:
-                done += 1
-                line = None if quiet else _numbered(candidate, done, len(str(n)))
-                update(done, stream.drawing.meter.usage, line=line)
+    note(f"{len(samples):,} responses in {out}; {samples.usage}" if out else str(samples.usage))
 
 
 def _numbered(candidate: Candidate, number: int, width: int) -> str:

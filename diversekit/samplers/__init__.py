@@ -1,19 +1,27 @@
 """Ways to draw a set of responses."""
 
 from .base import Sampler
+from .distinct import DistinctSampler
 from .enumeration import EnumerationSampler
 from .iterative import IterativeSampler
+from .mixture import MixtureSampler
 from .parallel import ParallelSampler
+from .planned import PlannedSampler
 from .request import DrawRequest
 from .styles import Ask, Style, Template
+from .to_file import sample_to_file
 
 __all__ = [
     "Ask",
+    "DistinctSampler",
     "DrawRequest",
     "EnumerationSampler",
     "IterativeSampler",
+    "MixtureSampler",
     "ParallelSampler",
+    "PlannedSampler",
     "Sampler",
     "Style",
     "Template",
+    "sample_to_file",
 ]

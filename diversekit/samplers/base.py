@@ -93,9 +93,7 @@ class Sampler(ABC):
         params = checked_params(params or {})
         self.check(params)
         messages = as_messages(prompt)
-        return Drawing(
-            self.candidates, messages, seen=seen, seed=seed, top_up=top_up, params=params
-        )
+        return Drawing(self.attempt, messages, seen=seen, seed=seed, top_up=top_up, params=params)
 
     async def candidates(self, request: DrawRequest) -> AsyncGenerator[Candidate, None]:
         """`draw`, with the answers read. A wrapper calls this on the sampler that it wraps."""
@@ -112,6 +110,15 @@ class Sampler(ABC):
                         continue
                     candidate = candidate.model_copy(update={"answer": answer})
                 yield candidate
+
+    async def attempt(self, request: DrawRequest) -> AsyncGenerator[Candidate, None]:
+        """`candidates`, reporting an error instead of raising it, so that other draws go on."""
+        try:
+            async with aclosing(self.candidates(request)) as drawn:
+                async for candidate in drawn:
+                    yield candidate
+        except DiversekitError as error:
+            request.fail(error)
 
     async def read_answer(self, reply: Reply, request: DrawRequest) -> Any:
         """The answer that `expect` reads, or `None`. A reader that raises loses no reply."""

@@ -103,8 +103,6 @@ class Drawing:
                         break
                     self.candidates.append(candidate)
                     yield candidate
-        except DiversekitError as error:
-            self._request.fail(error)
         finally:
             self.candidates[first:] = sorted(self.candidates[first:], key=attrgetter("slot"))
             self._seen += self.candidates[first:]

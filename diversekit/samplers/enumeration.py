@@ -10,7 +10,7 @@ from .list_reader import ListReader
 from .memory import Memory
 from .model_sampler import ModelSampler
 from .request import DrawRequest
-from .styles import PAPER_ENUMERATION, NumberedListStyle, Style, VerbalizedStyle
+from .styles import PAPER_ENUMERATION, CompactStyle, NumberedListStyle, Style, VerbalizedStyle
 
 MAX_LIST = 50
 """The most responses to ask for in one reply."""
@@ -24,6 +24,7 @@ class EnumerationSampler(ModelSampler):
 
     styles: ClassVar[Mapping[str, Style]] = {
         "default": NumberedListStyle(),
+        "compact": CompactStyle(),
         "paper": PAPER_ENUMERATION,
         "verbalized": VerbalizedStyle(),
     }

@@ -60,6 +60,10 @@ class DrawRequest:
         """A request for a wrapped sampler, with slots of its own."""
         return replace(self, path=f"{self.path}/{name}", **changes)
 
+    def aside(self, name: str, **changes: Any) -> "DrawRequest":
+        """A `child` that is used once, so that neither its slots nor its state need be kept."""
+        return self.child(name, ledger=replace(self.ledger, slots={}, memos={}), **changes)
+
     def memo(self, make: Callable[..., T], *args: Any) -> T:
         """State that lasts from round to round of one set: `make(*args)`, called once."""
         key = self.path, make

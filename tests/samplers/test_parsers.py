@@ -98,6 +98,26 @@ def test_json_lists(reply, items):
     assert json_items(reply) == items
 
 
+@pytest.mark.parametrize(
+    ("reply", "items"),
+    [
+        ("Wren, Kite; Rook, and Crow.", ["Wren", "Kite", "Rook", "Crow"]),
+        (
+            '1,000, "Bread, Etc", Paris (Texas, US),7',
+            ["1,000", "Bread, Etc", "Paris (Texas, US)", "7"],
+        ),
+        ("Sure, here are two:\n\nWren, Kite\n\nEnjoy, friend!", ["Wren", "Kite"]),
+        ("1. Washington, DC\n2. Rome", ["Washington, DC", "Rome"]),
+    ],
+)
+def test_compact_lists(reply, items):
+    parse = EnumerationSampler.styles["compact"].parse
+    assert parse(reply, Ask([]), True) == items
+    for end in range(len(reply) + 1):
+        early = parse(reply[:end], Ask([]), False)
+        assert early == items[: len(early)]
+
+
 def test_objects_are_found_without_their_array():
     reply = '{"text": "a", "probability": 0.1}\n\n{"text": "b"},\n{"text": "cu'
     assert [item["text"] for item in json_objects(reply, "text")] == ["a", "b"]

@@ -1,5 +1,6 @@
 """How samplers word their prompts and read the replies."""
 
+from .compact import CompactStyle
 from .lists import NumberedListStyle, VerbalizedStyle
 from .paper import PAPER_ENUMERATION, PAPER_ITERATIVE, PAPER_PARALLEL
 from .plain import ChatTurnsStyle, PlainStyle
@@ -12,6 +13,7 @@ __all__ = [
     "PAPER_PARALLEL",
     "Ask",
     "ChatTurnsStyle",
+    "CompactStyle",
     "NumberedListStyle",
     "PlainStyle",
     "Style",

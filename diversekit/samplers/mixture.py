@@ -1,0 +1,98 @@
+"""Shares of one set from several samplers."""
+
+import heapq
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ..candidate import Candidate, Failure
+from ..concurrency import merge
+from ..errors import ConfigError, DiversekitError, FatalError
+from .base import Sampler
+from .request import DrawRequest
+
+
+@dataclass
+class _Member:
+    given: int = 0
+    out: bool = False
+    """Whether its last round gave nothing, so that others should take its share."""
+    problems: list[Failure | DiversekitError] = field(default_factory=list)
+
+
+class MixtureSampler(Sampler):
+    """Draws from several samplers, or several models, at once.
+
+    If one fails or runs dry, the others make up the set. Each candidate's `meta["member"]` is the
+    position of the sampler that drew it.
+
+    Args:
+        samplers: The samplers, or a mapping from each to its share. They need the same `expect`.
+    """
+
+    def __init__(self, samplers: Sequence[Sampler] | Mapping[Sampler, float]) -> None:
+        self.samplers = list(samplers)
+        if not self.samplers or not all(isinstance(each, Sampler) for each in self.samplers):
+            raise ConfigError("MixtureSampler takes a list of samplers, or a dict of their shares.")
+        equal = [1.0] * len(self.samplers)
+        self.shares = list(samplers.values()) if isinstance(samplers, Mapping) else equal
+        if not all(0 < share < float("inf") for share in self.shares):
+            raise ConfigError(f"Shares must be positive numbers, not {self.shares}.")
+        if len({type(each.expect) for each in self.samplers}) > 1:
+            raise ConfigError("The samplers in a mixture need the same kind of expect.")
+        self.expect = self.samplers[0].expect
+        self.default_n = max(5, len(self.samplers))
+        self.keeps_frequencies = all(each.keeps_frequencies for each in self.samplers)
+
+    def check(self, params: Mapping[str, Any]) -> None:
+        for sampler in self.samplers:
+            sampler.check(params)
+
+    async def draw(self, request: DrawRequest) -> AsyncGenerator[Candidate, None]:
+        members = request.memo(self._new_members)
+        first = request.take_slots(wanted := request.wanted or 1).slot
+        slots: dict[int, list[int]] = {}
+        for slot, index in enumerate(self._deal(members, wanted), first):
+            slots.setdefault(index, []).append(slot)
+        parts = [self._draw_part(request, i, members[i], slots[i]) for i in slots]
+        async with aclosing(merge(parts)) as candidates:
+            async for candidate in candidates:
+                yield candidate
+        # One member's fatal error ends the set only when no other is left to draw from.
+        others_remain = not all(member.out for member in members)
+        for problem in (p for index in slots for p in members[index].problems):
+            if others_remain and isinstance(problem, FatalError):
+                problem = Failure.from_error(problem)
+            request.fail(problem)
+
+    def _new_members(self) -> list[_Member]:
+        return [_Member() for _ in self.samplers]
+
+    def _deal(self, members: list[_Member], count: int) -> list[int]:
+        """Who draws each slot, by Sainte-Laguë's method: every prefix keeps to the shares."""
+        able = [i for i, member in enumerate(members) if not member.out] or range(len(members))
+        turns = (
+            ((members[index].given + more + 0.5) / self.shares[index], index)
+            for index in able
+            for more in range(count)
+        )
+        return [index for _, index in heapq.nsmallest(count, turns)]
+
+    async def _draw_part(
+        self, request: DrawRequest, index: int, member: _Member, slots: list[int]
+    ) -> AsyncGenerator[Candidate, None]:
+        member.problems = []
+        ledger = replace(request.ledger, problems=member.problems)
+        part = request.child(str(index), wanted=len(slots), ledger=ledger)
+        first, before = ledger.slots.get(part.path, 0), member.given
+        arrived: dict[int, int] = {}
+        async with aclosing(self.samplers[index].attempt(part)) as drawn:
+            async for candidate in drawn:
+                # Its place follows from its own slot, and so not from when it arrived.
+                earlier = arrived[candidate.slot] = arrived.get(candidate.slot, -1) + 1
+                place = min(max(0, candidate.slot - first) + earlier, len(slots) - 1)
+                meta = candidate.meta | {"member": index}
+                member.given += 1
+                yield candidate.model_copy(update={"slot": slots[place], "meta": meta})
+        member.out = member.given == before

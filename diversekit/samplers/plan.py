@@ -1,0 +1,114 @@
+"""Directions for responses: one list for a few, and lists of lists for many."""
+
+import math
+from collections import deque
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+
+from ..candidate import Candidate
+from ..concurrency import merge
+from ..digest import digest
+from ..messages import Message, rewrite_question
+from .base import Sampler
+from .memory import fingerprint
+from .request import DrawRequest
+
+LEVELS = " > "
+"""What separates the levels in a direction, from the broadest down."""
+
+_PER_LIST = 20
+_MAX_CHARACTERS = 200
+# These shape the responses, and would only get in the planner's way.
+_WRITER_ONLY = dict.fromkeys(
+    ("tools", "tool_choice", "parallel_tool_calls", "response_format", "logprobs", "top_logprobs")
+)
+
+
+class Plan:
+    """The directions of one set. No direction is given twice, and no prompt grows with the set."""
+
+    def __init__(self, planner: Sampler, seen: Sequence[Candidate]) -> None:
+        self._planner = planner
+        earlier = [str(c.meta.get("direction") or c.text)[:_MAX_CHARACTERS] for c in seen]
+        broadest = dict.fromkeys(direction.partition(LEVELS)[0] for direction in earlier)
+        self._broadest = [Candidate(text=direction) for direction in broadest]
+        self._used = set(map(fingerprint, earlier))
+        self._unrefined = deque(c.meta["direction"] for c in seen if "direction" in c.meta)
+
+    async def directions(
+        self, request: DrawRequest, count: int
+    ) -> AsyncGenerator[tuple[int, str], None]:
+        """Up to `count` new directions as they arrive, each with its own place below `count`."""
+        found = []
+        async with aclosing(self._fresh(request, count)) as arriving:
+            async for pair in arriving:
+                found.append(pair)
+                yield pair
+        self._unrefined += (direction for _, direction in sorted(found))
+
+    async def _fresh(
+        self, request: DrawRequest, count: int
+    ) -> AsyncGenerator[tuple[int, str], None]:
+        source = self._list_broadly(request, count)
+        if count > _PER_LIST:
+            source = merge(self._refinements(request, count))
+        found = False
+        async with aclosing(source):
+            async for pair in source:
+                found = True
+                yield pair
+        if not found and self._unrefined and count <= _PER_LIST:  # No broad idea is left.
+            parent = self._unrefined.popleft()
+            async with aclosing(self._refine(request, parent, range(count))) as narrower:
+                async for pair in narrower:
+                    yield pair
+
+    async def _refinements(
+        self, request: DrawRequest, count: int
+    ) -> AsyncGenerator[AsyncGenerator[tuple[int, str], None], None]:
+        lists = max(math.ceil(count / _PER_LIST), min(_PER_LIST, math.isqrt(count)))
+        async with aclosing(self._fresh(request, lists)) as parents:
+            async for place, parent in parents:
+                yield self._refine(request, parent, range(place, count, lists))
+
+    async def _list_broadly(
+        self, request: DrawRequest, count: int
+    ) -> AsyncGenerator[tuple[int, str], None]:
+        listing = request.child("planner", **self._brief(request, count), seen=self._broadest)
+        found = []
+        async with aclosing(self._list(listing, "", range(count))) as directions:
+            async for pair in directions:
+                found.append(Candidate(text=pair[1]))
+                yield pair
+        self._broadest += found
+
+    def _refine(
+        self, request: DrawRequest, parent: str, places: range
+    ) -> AsyncGenerator[tuple[int, str], None]:
+        brief = self._brief(request, len(places), parent)
+        listing = request.aside(f"planner/{digest(parent)[:16]}", **brief, seen=())
+        return self._list(listing, parent + LEVELS, places)
+
+    async def _list(
+        self, listing: DrawRequest, prefix: str, places: range
+    ) -> AsyncGenerator[tuple[int, str], None]:
+        free = iter(places)
+        async with aclosing(self._planner.attempt(listing)) as items:
+            async for item in items:
+                direction = prefix + " ".join(item.text.split())[:_MAX_CHARACTERS]
+                mark = fingerprint(direction)
+                if mark not in self._used and (place := next(free, None)) is not None:
+                    self._used.add(mark)
+                    yield place, direction
+
+    def _brief(self, request: DrawRequest, count: int, parent: str = "") -> dict[str, object]:
+        params = request.params | _WRITER_ONLY
+        return {"messages": _planning(request.messages, parent), "wanted": count, "params": params}
+
+
+def _planning(messages: list[Message], parent: str) -> list[Message]:
+    within = f' It must be a specific case of "{parent}".' if parent else ""
+    return rewrite_question(
+        messages,
+        lambda task: f'Name a topic or approach, in a few words, for this task: "{task}"{within}',
+    )

@@ -1,0 +1,97 @@
+"""Sampling into a file that survives an interruption."""
+
+import asyncio
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from .. import samples_file
+from ..candidate import Candidate
+from ..digest import digest
+from ..errors import StorageError, check_count
+from ..messages import Prompt, as_messages
+from ..samples import Samples
+from ..storage import StrPath, file_errors
+from ..usage import Usage
+from .base import Sampler
+from .drawing import MAX_N
+
+
+async def sample_to_file(
+    sampler: Sampler,
+    prompt: Prompt,
+    path: StrPath,
+    *,
+    n: int,
+    seed: int | None = None,
+    on_progress: Callable[[int, Usage], object] | None = None,
+) -> Samples:
+    """Sample until `path` holds `n` candidates, writing each as it arrives.
+
+    Called again after an interruption, a spent budget or with a larger `n`, it keeps what the file
+    holds and draws the rest. A file that holds anything else is refused and left as it is.
+
+    Args:
+        sampler: What draws the candidates.
+        prompt: A string or chat messages.
+        path: A JSON Lines file, which `Samples.load` reads at any time.
+        n: How many candidates the file should hold in all.
+        seed: As for `sample`.
+        on_progress: Called with the number of candidates in the file, and their usage.
+    """
+    check_count("n", n, most=MAX_N)
+    job = digest(sampler.describe(), as_messages(prompt), seed)
+    with _only_writer(Path(path)):
+        earlier = replace(await asyncio.to_thread(_earlier, path, job), failures=[])
+        if len(earlier) >= n:
+            return earlier
+        stream = sampler.stream(prompt, n - len(earlier), seen=earlier, seed=seed)
+        await asyncio.to_thread(samples_file.save, earlier, path, count=None, job=job)
+        try:
+            async with stream:
+                done = len(earlier)
+                async for candidate in stream:
+                    usage = earlier.usage + stream.drawing.meter.usage
+                    progress = samples_file.Progress(usage=usage, cursor=stream.drawing.cursor)
+                    await asyncio.to_thread(_append, path, progress, candidate)
+                    if on_progress:
+                        on_progress(done := done + 1, usage)
+        finally:
+            samples = earlier + stream.samples
+            await asyncio.to_thread(samples_file.save, samples, path, job=job)
+    return samples
+
+
+def _earlier(path: StrPath, job: str) -> Samples:
+    if not os.path.exists(path) or not os.path.getsize(path):
+        return Samples()
+    samples, header = samples_file.load_with_header(path)
+    if samples and header.get("job") != job:
+        raise StorageError(
+            f"{path} holds samples from another prompt, model or setting. Choose another file."
+        )
+    return samples
+
+
+def _append(path: StrPath, progress: samples_file.Progress, candidate: Candidate) -> None:
+    # The cursor goes first: one that lagged behind would replay this candidate on resuming.
+    with file_errors(path, "write"), open(path, "a", encoding="utf-8") as file:
+        file.write(samples_file.progress_line(progress) + samples_file.candidate_lines([candidate]))
+
+
+@contextmanager
+def _only_writer(path: Path) -> Iterator[None]:
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(path.with_name(f".{path.name}.lock"), blocking=False)
+    with file_errors(path, "write"):
+        try:
+            lock.acquire()
+        except Timeout:
+            raise StorageError(f"Another process is writing {path}.") from None
+    try:
+        yield
+    finally:
+        lock.release()
