@@ -86,6 +86,7 @@ class DistinctSampler(Sampler):
 
     async def draw(self, request: DrawRequest) -> AsyncGenerator[Candidate, None]:
         progress = request.memo(self._begin, request.question)
+        await progress.sieve.prepare()
         await self._catch_up(progress, request)
         progress.rounds += 1
         pace, problems, wanted = progress.pace, request.ledger.problems, request.wanted
@@ -116,8 +117,6 @@ class DistinctSampler(Sampler):
 
     async def _catch_up(self, progress: _Progress, request: DrawRequest) -> None:
         """Take in what the user and other samplers have added to `seen`."""
-        if not progress.rounds:  # An embedder that cannot work fails before any call is paid for.
-            await progress.sieve.embed(["Are you ready?"])
         others = [c for c in request.seen[progress.caught_up_to :] if c.text not in progress.texts]
         typed = [await self._with_answer(candidate, request) for candidate in others]
         await progress.sieve.remember(await self._keys(typed))
@@ -140,12 +139,12 @@ class DistinctSampler(Sampler):
             async for run in runs:
                 keys = await self._keys(run)
                 try:
-                    vectors = await progress.sieve.embed(keys)
+                    vectors = await progress.sieve.vectors(keys)
                 except DiversekitError as error:
                     logger.warning("Only word-for-word repeats are dropped. %s", error)
                     request.fail(error)
                     vectors, run = {}, [_unchecked(candidate, error) for candidate in run]
-                verdicts = await progress.sieve.sift(keys, vectors, room)
+                verdicts = await asyncio.to_thread(progress.sieve.sift, keys, vectors, room)
                 for candidate, new in zip(run, verdicts, strict=False):
                     progress.pace.record(new=new)
                     if new:

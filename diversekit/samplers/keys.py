@@ -19,11 +19,11 @@ def key_of(
     """A text to compare by meaning, or another value to compare by equality."""
     try:
         if key and (value := key(candidate)) is not None:
-            return value if isinstance(value, Hashable) else _frozen(value)
+            return value if isinstance(value, str) else _exactly(value)
     except Exception:
         logger.warning("key failed on a response, which is compared whole", exc_info=True)
     if candidate.tool_calls:
-        return _frozen([call.get("function") for call in candidate.tool_calls])
+        return _exactly([call.get("function") for call in candidate.tool_calls])
     if not (expect and expect.json_schema) or candidate.answer is None:
         return candidate.text.strip()
     value = to_jsonable_python(candidate.answer, fallback=repr)
@@ -34,11 +34,11 @@ def key_of(
     values = list(_values(value))
     if any(isinstance(item, str) for item in values):
         return "\n".join(map(str, values))
-    return _frozen(value)
+    return _exactly(value)
 
 
-def _frozen(value: Any) -> Hashable:
-    return (canonical(to_jsonable_python(value, fallback=repr)),)
+def _exactly(value: Any) -> Hashable:
+    return frozenset([canonical(value)])  # Wrapped, since `canonical` may give a text.
 
 
 def _values(value: Any) -> Iterator[Any]:

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ..embedder import Vectors
 
-_NEAREST = 16
+NEAREST = 16
+"""How many neighbours a search gives."""
+
 # Up to this size, looking at every vector is as quick as walking a graph.
 _GRAPH_FROM = 1024
 _GRAPH_LINKS, _GRAPH_BREADTH = 16, 48
@@ -48,12 +50,12 @@ class Neighbours:
     def nearest(self, vector: Vectors) -> list[tuple[int, float]]:
         """The number and the cosine of the few nearest vectors, nearest first."""
         if self._graph is not None:
-            (cosines,), (numbers,) = self._graph.search(vector[None], _NEAREST)
+            (cosines,), (numbers,) = self._graph.search(vector[None], NEAREST)
             return [(int(n), float(c)) for n, c in zip(numbers, cosines, strict=True) if n >= 0]
         if not self._count:
             return []
         cosines = self._rows[: self._count] @ vector
-        numbers = (-cosines).argpartition(min(_NEAREST, self._count - 1))[:_NEAREST]
+        numbers = (-cosines).argpartition(min(NEAREST, self._count - 1))[:NEAREST]
         return sorted(((int(n), float(cosines[n])) for n in numbers), key=lambda hit: -hit[1])
 
 

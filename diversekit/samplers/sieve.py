@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import asyncio
+from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING
 
-from ..embedder import Embedder
+from ..embedder import Embedder, unit_rows
 from ..errors import DiversekitError
+from .gist import Gist, gist_of, words_of
 from .memory import fingerprint
-from .neighbours import Neighbours
-from .similarity import Gist, similarity
+from .neighbours import NEAREST, Neighbours
+from .similarity import same_answer, similarity
 
 if TYPE_CHECKING:
     from ..embedder import Vectors
+
+# Hosted embedders refuse a text that is too long, and local ones ignore its end.
+_EMBEDDED_CHARACTERS = 4000
 
 
 class Sieve:
@@ -23,46 +28,58 @@ class Sieve:
         self._question = question
         self._threshold = threshold
         self._embedder = embedder
+        self._asked: frozenset[str] = frozenset()
+        self._topic: Vectors | None = None
         self._known: set[Hashable] = set()
         self._gists: list[Gist] = []
         self._neighbours = Neighbours()
+        self._by_answer: defaultdict[frozenset[str], deque[Gist]] = defaultdict(
+            lambda: deque(maxlen=NEAREST)
+        )
 
-    async def embed(self, keys: Sequence[Hashable]) -> dict[str, Vectors]:
+    async def prepare(self) -> None:
+        """Read the question. An embedder that cannot work fails here, before any call is paid."""
+        if self._topic is None and self._threshold < 1:
+            self._asked = frozenset(await asyncio.to_thread(words_of, self._question))
+            self._topic = (await self._embed([self._question]))[0]
+
+    async def vectors(self, keys: Sequence[Hashable]) -> dict[str, Vectors]:
         """The vectors that `sift` needs. Word-for-word repeats need none."""
-        texts = [
-            k for k in dict.fromkeys(keys) if isinstance(k, str) and _mark(k) not in self._known
-        ]
-        if not texts or self._threshold == 1:
+        unknown = (key for key in dict.fromkeys(keys) if _mark(key) not in self._known)
+        texts = [key for key in unknown if isinstance(key, str)]
+        if not texts or self._topic is None:
             return {}
-        try:
-            return dict(zip(texts, await self._embedder.embed(texts), strict=True))
-        except DiversekitError:
-            raise
-        except Exception as error:
-            raise DiversekitError(
-                f"The embedder {self._embedder.name} failed: {error!r}"
-            ) from error
+        vectors = await self._embed(texts)
+        # All responses share the question's topic, so only the rest can tell them apart. A trace
+        # is left in, or a response that only repeats the question would have no direction.
+        rest = vectors - 0.999 * (vectors @ self._topic)[:, None] * self._topic
+        return dict(zip(texts, unit_rows(rest, len(texts)), strict=True))
 
     async def remember(self, keys: Sequence[Hashable]) -> None:
         """Take in keys that are part of the set already, however alike they are."""
-        vectors = await self.embed(keys)
+        vectors = await self.vectors(keys)
         await asyncio.to_thread(lambda: [self._admit(key, vectors, always=True) for key in keys])
 
-    async def sift(
+    def sift(
         self, keys: Sequence[Hashable], vectors: dict[str, Vectors], room: int | None
     ) -> list[bool]:
-        """Whether each key is new, until `room` of them are. The new ones join the set."""
+        """Whether each key is new, until `room` of them are. The new ones join the set. Blocks."""
+        verdicts, found = [], 0
+        for key in keys:
+            verdicts.append(self._admit(key, vectors))
+            found += verdicts[-1]
+            if found == room:
+                break
+        return verdicts
 
-        def sift() -> list[bool]:
-            verdicts, found = [], 0
-            for key in keys:
-                verdicts.append(self._admit(key, vectors))
-                found += verdicts[-1]
-                if found == room:
-                    break
-            return verdicts
-
-        return await asyncio.to_thread(sift)
+    async def _embed(self, texts: list[str]) -> Vectors:
+        try:
+            return await self._embedder.embed([t[:_EMBEDDED_CHARACTERS] or " " for t in texts])
+        except DiversekitError:
+            raise
+        except Exception as error:
+            message = f"The embedder {self._embedder.name} failed: {error!r}"
+            raise DiversekitError(message) from error
 
     def _admit(self, key: Hashable, vectors: dict[str, Vectors], *, always: bool = False) -> bool:
         if _mark(key) in self._known:
@@ -70,15 +87,22 @@ class Sieve:
         self._known.add(_mark(key))
         if not isinstance(key, str) or key not in vectors:
             return True
-        gist = Gist(key, self._question)
-        if not always and any(
-            similarity(gist, self._gists[number], cosine) >= self._threshold
-            for number, cosine in self._neighbours.nearest(vectors[key])
-        ):
+        gist = gist_of(key, self._asked)
+        if not always and self._repeats(gist, vectors[key]):
             return False
         self._gists.append(gist)
         self._neighbours.add(vectors[key])
+        if gist.answer:
+            self._by_answer[gist.answer].append(gist)
         return True
+
+    def _repeats(self, gist: Gist, vector: Vectors) -> bool:
+        if any(same_answer(gist, other) for other in self._by_answer.get(gist.answer, ())):
+            return True
+        return any(
+            similarity(gist, self._gists[number], cosine) >= self._threshold
+            for number, cosine in self._neighbours.nearest(vector)
+        )
 
 
 def _mark(key: Hashable) -> Hashable:

@@ -1,0 +1,151 @@
+"""How well `DistinctSampler` tells repeats from new responses, and how its cost grows.
+
+python -m tests.benchmarks.distinct quality DATA/recorded [--split report]
+python -m tests.benchmarks.distinct scale
+"""
+
+import argparse
+import asyncio
+import itertools
+import random
+import time
+import tracemalloc
+import zlib
+
+import numpy as np
+
+from diversekit import ParallelSampler, Sampler
+from diversekit.embedder import as_embedder
+from diversekit.samplers.distinct import DistinctSampler
+from diversekit.testing import ScriptedLLM
+
+from .recorded import SPLITS, load
+
+PLAIN_THRESHOLDS = (0.75, 0.8, 0.85)
+
+
+class Replay(Sampler):
+    default_n = None
+
+    def __init__(self, texts):
+        self.texts = texts
+
+    async def draw(self, request):
+        for text in self.texts:
+            yield text
+
+
+class RememberingEmbedder:
+    """The default embedder, run once for each text however many methods ask."""
+
+    name = "remembering"
+
+    def __init__(self):
+        self._vectors = {}
+
+    async def embed(self, texts):
+        if new := [text for text in dict.fromkeys(texts) if text not in self._vectors]:
+            self._vectors.update(zip(new, await as_embedder(None).embed(new), strict=True))
+        return np.array([self._vectors[text] for text in texts])
+
+
+def methods():
+    """Functions from a question and its responses to the numbers of those that are kept."""
+    embedder = RememberingEmbedder()
+
+    def sampler(threshold):
+        async def keep(question, texts):
+            distinct = DistinctSampler(Replay(texts), threshold=threshold, embedder=embedder)
+            return [texts.index(text) for text in (await distinct.sample(question)).texts]
+
+        return keep
+
+    def plain(threshold):
+        async def keep(question, texts):
+            vectors, kept = await embedder.embed([text.strip() for text in texts]), []
+            for number, vector in enumerate(vectors):
+                if (vectors[kept] @ vector < threshold).all():
+                    kept.append(number)
+            return kept
+
+        return keep
+
+    return {
+        "DistinctSampler": sampler(None),
+        **{f"plain cosine {threshold}": plain(threshold) for threshold in PLAIN_THRESHOLDS},
+        "exact match": sampler(1),
+    }
+
+
+async def quality(folder, split):
+    rows = [row for row in load(folder, "noveltybench", split) if row["task"] == "resample"]
+    # Every valid answer to a question, each under its first name: none of them is a repeat.
+    lists = [
+        (row["question"], list(dict.fromkeys(names[0] for names in row["valid_answers"])))
+        for row in load(folder, "coverageqa", split)
+    ]
+    questions = np.array([row["question"] for row in rows])
+    names = sorted(set(questions))
+    resampled = np.random.default_rng(0).integers(len(names), size=(2000, len(names)))
+    print(f"{split}: {len(rows)} sets for {len(names)} questions; {len(lists)} lists of answers")
+    print("method | kept that is distinct | classes kept | the same, mean of sets | answers kept")
+    for name, keep in methods().items():
+        counts = []
+        for row in rows:
+            labels = [row["partition"][i] for i in await keep(row["question"], row["samples"])]
+            counts.append((len(set(labels)), len(labels), len(set(row["partition"]))))
+        counts = np.array(counts)
+        totals = np.array([counts[questions == q].sum(0) for q in names])[resampled].sum(1)
+        cells = []
+        for column in (1, 2):
+            low, high = np.percentile(totals[:, 0] / totals[:, column], [2.5, 97.5])
+            share = counts[:, 0].sum() / counts[:, column].sum()
+            cells.append(f"{share:.1%} ({low:.0%} to {high:.0%})")
+        cells.append("{:.1%}, {:.1%}".format(*(counts[:, :1] / counts[:, 1:]).mean(0)))
+        kept = sum([len(await keep(question, answers)) for question, answers in lists])
+        cells.append(f"{kept / sum(len(answers) for _, answers in lists):.1%}")
+        print(name, *cells, sep=" | ")
+
+
+def random_vectors(texts):
+    return [np.random.default_rng(zlib.crc32(text.encode())).normal(size=384) for text in texts]
+
+
+async def draw_from_mock(n):
+    """A mock model, one in five of whose 30-word replies is a repeat, and a mock embedder."""
+    chance, fresh = random.Random(0), itertools.count(1)
+    vocabulary = ["".join(chance.choices("abcdefghijklmnop", k=7)) for _ in range(5000)]
+
+    def reply(call):
+        topic = 0 if chance.random() < 0.2 else next(fresh)
+        return " ".join(random.Random(topic).choices(vocabulary, k=30))
+
+    sampler = DistinctSampler(ParallelSampler(ScriptedLLM(reply)), embedder=random_vectors)
+    return await sampler.sample("Write something.", n)
+
+
+async def scale():
+    await draw_from_mock(1100)  # Imports are not part of the cost.
+    print("n | kept | output tokens | CPU seconds | peak MB, outside FAISS")
+    for n in (500, 5000):
+        started = time.process_time()
+        samples = await draw_from_mock(n)
+        seconds = time.process_time() - started
+        tracemalloc.start()
+        await draw_from_mock(n)
+        peak = tracemalloc.get_traced_memory()[1] / 1e6
+        tracemalloc.stop()
+        print(
+            n, len(samples), samples.usage.output_tokens, f"{seconds:.2f} | {peak:.1f}", sep=" | "
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("scale")
+    recorded = commands.add_parser("quality")
+    recorded.add_argument("folder")
+    recorded.add_argument("--split", choices=SPLITS, default="report")
+    args = parser.parse_args()
+    asyncio.run(scale() if args.command == "scale" else quality(args.folder, args.split))
