@@ -1,0 +1,77 @@
+"""How much the arithmetic in a set of solutions differs."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ..concurrency import gather
+from ..llm import LLM
+from ..llm.client import as_llm
+from .lexical import distinct_share
+from .steps import parse_steps
+from .texts import Response, texts_of
+
+# The rules of the paper's Appendix C. The example is a chat turn, which small models follow best.
+_RULES = """\
+List the arithmetic that a solution to a maths problem carries out.
+
+- Write one step on each line, in the solution's order, with its result after "=".
+- Use only numbers, parentheses and the signs + - * / ^ =. Write no words, units or currency.
+- Where the solution says "a dozen", "half" or "the rest", write the number that it stands for.
+- Leave out steps that do not lead to the final answer.
+- If the solution does no arithmetic, write nothing."""
+
+_EXAMPLE_QUESTION = (
+    "A florist has 3 dozen tulips and 5 wilt. She sells the rest at $4 each. Income?"
+)
+_EXAMPLE_SOLUTION = (
+    "Three dozen is 36 tulips. Without the wilted five, 31 are left. They bring $124."
+)
+_EXAMPLE_STEPS = "3 * 12 = 36\n36 - 5 = 31\n31 * 4 = 124"
+
+
+async def computation_flow_diversity(
+    responses: Iterable[Response], llm: LLM | str, *, question: str = "", **params: Any
+) -> float:
+    """Distinct arithmetic steps over all steps in a set, at one call for each distinct response.
+
+    A set in which fewer than two responses do any arithmetic scores 0.
+
+    Args:
+        responses: `Samples`, or texts.
+        llm: Extracts the steps. It need not be the model that wrote the responses.
+        question: The problem that they solve. The extractor sees it too, as in the paper.
+        **params: Sent with each call, such as `temperature=0`.
+    """
+    return flow_diversity(await extract_flows(responses, as_llm(llm), question, **params))
+
+
+def flow_diversity(flows: Sequence[Sequence[str]]) -> float:
+    return distinct_share([flow for flow in flows if flow], 1)
+
+
+async def extract_flows(
+    responses: Iterable[Response], llm: LLM, question: str, **params: Any
+) -> list[list[str]]:
+    """The normalised steps of each response. Equal responses share a call, and so a flow."""
+
+    async def extract(solution: str) -> list[str]:
+        messages = [
+            {
+                "role": "user",
+                "content": f"{_RULES}\n\n{_task(_EXAMPLE_QUESTION, _EXAMPLE_SOLUTION)}",
+            },
+            {"role": "assistant", "content": _EXAMPLE_STEPS},
+            {"role": "user", "content": _task(question, solution)},
+        ]
+        reply = await llm.complete(messages, **params)
+        return parse_steps(reply.text if reply.complete else reply.text.rpartition("\n")[0])
+
+    texts = texts_of(responses)
+    distinct = [text for text in dict.fromkeys(texts) if text.strip()]
+    flows = dict(zip(distinct, await gather(map(extract, distinct)), strict=True))
+    return [flows.get(text, []) for text in texts]
+
+
+def _task(question: str, solution: str) -> str:
+    problem = f"Problem: {question}\n\n" if question else ""
+    return f"{problem}Solution: {solution}\n\nList this solution's arithmetic steps."
