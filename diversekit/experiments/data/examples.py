@@ -66,6 +66,13 @@ class Examples(list[Example]):
             self._like(example for example in self if identity(example) not in training),
         )
 
+    def fingerprint(self) -> dict[str, object]:
+        """Changes whenever an example does."""
+        contents = hashlib.sha256()
+        for example in self:
+            contents.update(ascii((example.question, example.gold, example.rationale)).encode())
+        return {"count": len(self), "sha256": contents.hexdigest()}
+
     def _like(self, examples: Iterable[Example]) -> "Examples":
         return Examples(examples, name=self.name, expect=self.expect, places=self.places)
 

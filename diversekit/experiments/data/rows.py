@@ -61,7 +61,7 @@ def _json_values(text: str, name: str, at: int, *, in_array: bool) -> Iterator[R
 
 
 def table_rows(text: str, name: str, is_question: Callable[[str], bool]) -> tuple[list[Row], str]:
-    """The rows under the header, which is the first to name a question column, and the separator."""
+    """The rows under the first line that names a question column, and their separator."""
     separator, header_line, header = _find_header(text, name, is_question)
     width = max(column for column, title in enumerate(header, 1) if title.strip())
     rows = []

@@ -1,0 +1,172 @@
+"""`diversekit run`."""
+
+import asyncio
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from ..ddprompt.router_file import Procedure
+from ..embedder import as_embedder
+from ..experiments import RunProgress, load_examples
+from ..experiments.presets import PRESETS, Recipe, Suite, load_task
+from ..experiments.presets.recipe import with_params
+from ..experiments.runner import DEFAULT_CONCURRENCY
+from ..llm import LLM
+from ..usage import track_usage
+from .options import expect_option, json_option, model_options, seed_option
+from .output import note, print_json, printable, progress
+from .report import show
+
+FLOW_KEY_VARIABLE = "DIVERSEKIT_FLOW_API_KEY"
+
+_COUNT = click.IntRange(min=1)
+_NAMES = "; ".join(
+    f"{name}: {', '.join([*preset.strategies, *preset.extra_strategies])}"
+    for name, preset in PRESETS.items()
+)
+_READING = ("folder", "question", "gold", "encoding", "expect")
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("data", nargs=-1)
+@click.option("--preset", "preset_name", type=click.Choice(list(PRESETS)), default="everyday")
+@click.option("--strategy", "-s", multiple=True, help=f"Run only these; repeat it. {_NAMES}.")
+@click.option("-n", type=_COUNT, default=5, help="Responses for each question.")
+@click.option("--limit", type=_COUNT, help="A random sample of this many questions of each set.")
+@click.option("--out", "-o", type=click.Path(file_okay=False), help="By default a folder in runs/.")
+@click.option("--dry-run", is_flag=True, help="Count the requests, and send none.")
+@click.option("--baseline", help="The strategy from which differences are taken.")
+@click.option(
+    "--concurrency", type=_COUNT, default=DEFAULT_CONCURRENCY, help="Sets under way at once."
+)
+@click.option("--data-folder", "folder", metavar="DIR", help="Read benchmarks from here.")
+@click.option("--question-column", "question", help="If its name is unusual.")
+@click.option("--gold-column", "gold", help="If its name is unusual.")
+@click.option("--encoding", default="utf-8", help="Of your own files.")
+@click.option("--semantic", is_flag=True, help="Measure semantic diversity.")
+@click.option("--flow/--no-flow", default=None, help="Measure flow diversity, as `asking` does.")
+@click.option("--flow-model", help="Extracts the flows, in place of --model.")
+@click.option("--flow-api-base", metavar="URL", help=f"Its server; key in {FLOW_KEY_VARIABLE}.")
+@click.option("--flow-max-tokens", type=_COUNT, help="The most tokens in one flow.")
+@click.option("--flow-temperature", type=float, help="For extracting flows.")
+@click.option("--train", metavar="FILE", help="ddprompt: train on this, and test on all of DATA.")
+@click.option("--train-limit", type=_COUNT, default=200, help="ddprompt: questions to fit on.")
+@click.option(
+    "--procedure",
+    type=click.Choice(get_args(Procedure)),
+    default="paper",
+    help="ddprompt: how to fit and prompt.",
+)
+@click.option("--clusters", type=_COUNT, help="ddprompt: by default chosen from the data.")
+@click.option("--shots", type=_COUNT, default=8, help="ddprompt: demonstrations in a prompt.")
+@click.option("--demos", metavar="FILE", help="ddprompt: your own demonstrations.")
+@expect_option
+@seed_option
+@json_option
+@model_options
+def run(
+    llm: LLM,
+    data: tuple[str, ...],
+    preset_name: str,
+    strategy: tuple[str, ...],
+    limit: int | None,
+    out: str | None,
+    dry_run: bool,
+    concurrency: int,
+    semantic: bool,
+    train: str | None,
+    demos: str | None,
+    as_json: bool,
+    **choices: Any,
+) -> None:
+    """Compare strategies on DATA: files of questions, or benchmarks by name.
+
+    The presets `asking` and `ddprompt` give the two papers' tables. After an interruption, the
+    same command resumes. The exit status is 1 if questions failed or remain.
+    """
+    preset = PRESETS[preset_name]
+    if (train or demos) and not preset.trains:
+        raise click.UsageError("--train and --demos belong to --preset ddprompt.")
+    reading = {name: choices.pop(name) for name in _READING}
+    flow = {name: choices.pop(name) for name in [*choices] if name.startswith("flow")}
+    training = load_examples(train, **reading) if train else None
+    seed = choices["seed"] or 0
+    tasks = [
+        load_task(source, trains=preset.trains, train=training, limit=limit, seed=seed, **reading)
+        for source in data or preset.data
+    ]
+    recipe = Recipe(
+        llm,
+        strategy or preset.strategies,
+        flow_llm=_flow_llm(llm, preset.flows, **flow),
+        embedder=as_embedder(None) if semantic else None,
+        demos=load_examples(demos, **reading) if demos else None,
+        **choices,
+    )
+    suite = Suite(preset, recipe, tasks)
+    if dry_run:
+        _count(suite, as_json)
+        return
+    name = preset_name if len(tasks) > 1 else f"{preset_name}-{tasks[0].test.name}"
+    _run(suite, Path(out or Path("runs", name)), concurrency, as_json)
+
+
+def _flow_llm(
+    llm: LLM,
+    by_default: bool,
+    flow: bool | None,
+    flow_model: str | None,
+    flow_api_base: str | None,
+    flow_max_tokens: int | None,
+    flow_temperature: float | None,
+) -> LLM | None:
+    if flow_api_base and not flow_model:
+        raise click.UsageError("--flow-api-base needs --flow-model.")
+    if flow is False or not (flow or flow_model or by_default):
+        return None
+    given = {"max_tokens": flow_max_tokens, "temperature": flow_temperature}
+    params: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    if not flow_model:
+        return with_params(llm, llm.params | params)
+    key = os.environ.get(FLOW_KEY_VARIABLE)
+    return LLM(flow_model, api_base=flow_api_base, api_key=key, budget=llm.budget, **params)
+
+
+def _run(suite: Suite, out: Path, concurrency: int, as_json: bool) -> None:
+    with progress("Running") as update, track_usage() as meter:
+
+        def follow(stage: str, state: RunProgress) -> None:
+            label = f"{stage}, {state.failed:,} failed" if state.failed else stage
+            update(state.done + state.failed, meter.usage, state.total, label=printable(label))
+
+        suite = replace(suite, recipe=replace(suite.recipe, on_progress=follow))
+        try:
+            report = asyncio.run(suite.run(out, concurrency))
+        except KeyboardInterrupt:
+            note(f"Spent {meter.usage}. The results so far are in {out}; the same command resumes.")
+            raise
+    if as_json:
+        click.echo(report.render("json"), nl=False)
+    else:
+        show(report)
+    note(f"Spent {meter.usage}. See {out / 'report.html'}")
+    if report.stopped or not report.complete:
+        raise SystemExit(1)
+
+
+def _count(suite: Suite, as_json: bool) -> None:
+    counts = asyncio.run(suite.count_calls())
+    if as_json:
+        print_json(
+            {data: {k: c._asdict() for k, c in part.items()} for data, part in counts.items()}
+        )
+        return
+    rows = {f"{data}: {name}": c for data, part in counts.items() for name, c in part.items()}
+    totals = [sum(ends) for ends in zip(*rows.values(), strict=True)]
+    for name, (fewest, most) in [*rows.items(), ("Requests in all", totals)]:
+        span = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
+        click.echo(f"{printable(name):<{max(15, *map(len, rows))}}  {span}")
+    note("From all replies agreeing to none being readable; retries and top-ups come on top.")

@@ -1,0 +1,70 @@
+"""Counts a run's requests by going through it with a stand-in for every model."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+from ..errors import ConfigError
+from ..example import Example
+from ..llm.scope import call_scope
+from .experiment import Experiment
+from .folder import scratch_folder
+from .stand_in import StandIn
+from .trial import run_trial
+
+Prepare: TypeAlias = Callable[[Path], Awaitable[Experiment]]
+
+_SAMPLE = 20
+_NO_ANSWER = "I cannot say."
+
+
+class CallCount(NamedTuple):
+    """Requests if all replies agree, and if no reply has a readable answer."""
+
+    fewest: int
+    most: int
+
+
+async def dry_run(prepare: Prepare, example: Example) -> dict[str, CallCount]:
+    """The requests of each strategy, of training and of extracting flows, scaled from a sample.
+
+    It takes each request to give all the choices that it asks for, and none to fail.
+
+    Args:
+        prepare: Makes the experiment, given a folder for its training.
+        example: Any of the questions, to show what an answer looks like.
+    """
+    passes = [await _count(prepare, stand_in, example) for stand_in in (_agreeing, _declining)]
+    ends = {name: [p[name] for p in passes if name in p] for name in passes[0] | passes[1]}
+    return {name: CallCount(min(calls), max(calls)) for name, calls in ends.items()}
+
+
+def _agreeing(example: Example) -> StandIn:
+    return StandIn(f"The answer is {1 if example.gold is None else example.gold}.")
+
+
+def _declining(example: Example) -> StandIn:
+    return StandIn(_NO_ANSWER)
+
+
+async def _count(
+    prepare: Prepare, stand_in: Callable[[Example], StandIn], example: Example
+) -> dict[str, int]:
+    async with scratch_folder() as folder:
+        with call_scope(transport=(trainee := stand_in(example))):
+            experiment = replace(await prepare(folder), embedder=None)
+    await experiment.check()
+    sample = experiment.examples[:_SAMPLE]
+    calls = dict.fromkeys([*experiment.strategies, "extracting flows"], 0)
+    for index, example in enumerate(sample):
+        for name in experiment.strategies:
+            with call_scope(transport=stand_in(example)):
+                result = await run_trial(experiment, name, index, example)
+            if result.error and result.error.cause == "ConfigError":
+                raise ConfigError(result.error.message)
+            calls[name] += result.usage.calls
+            calls["extracting flows"] += result.flow_usage.calls
+    scale = len(experiment.examples) / len(sample)
+    counts = {"training": trainee.calls} | {name: round(n * scale) for name, n in calls.items()}
+    return {name: n for name, n in counts.items() if n or name in experiment.strategies}

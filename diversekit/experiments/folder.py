@@ -1,0 +1,150 @@
+"""A run's folder: its configuration, its questions and a log of results that survives a kill."""
+
+import asyncio
+import json
+import os
+import tempfile
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import aclosing, asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from ..batching import Batcher
+from ..errors import ConfigError, StorageError
+from ..example import Example
+from ..llm.cache import ReplyCache
+from ..llm.scope import call_scope
+from ..storage import StrPath, check_format, file_errors, format_header, read_text, write_atomically
+from .result import Result
+
+_VERSION = 1
+
+
+class RunFolder:
+    """Reads a run at any time. Writing needs `claim`."""
+
+    def __init__(self, path: StrPath, kind: str = "run") -> None:
+        self.path = Path(path)
+        self.kind = kind
+        self.header_path = self.path / f"{kind}.json"
+        self._journal = self.path / "replies.db"
+        self._questions = self.path / "questions.jsonl"
+        self._results = self.path / "results.jsonl"
+        self._appender: Batcher[Result, None] = Batcher(self._append)
+
+    def header(self) -> dict[str, Any]:
+        with file_errors(self.header_path, "read"):
+            header: dict[str, Any] = json.loads(read_text(self.header_path))
+        check_format(header, self.kind, _VERSION, self.header_path)
+        return header
+
+    def examples(self) -> Iterator[Example]:
+        with file_errors(self._questions, "read"), self._questions.open("rb") as file:
+            yield from map(Example.model_validate_json, file)
+
+    def results(self) -> Iterator[Result]:
+        """Every whole line. A kill can leave half of the last one."""
+        if not self._results.exists():
+            return
+        with file_errors(self._results, "read"), self._results.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                if line.endswith(b"\n"):
+                    with file_errors(f"line {number} of {self._results}", "read"):
+                        yield Result.model_validate(json.loads(line))
+
+    def latest_results(self) -> Iterator[Result]:
+        """One result for each pair of strategy and question: the last attempt."""
+        # Only a result with an error is ever tried again, so only those need remembering.
+        unsettled: dict[tuple[str, int], Result] = {}
+        for result in self.results():
+            unsettled.pop((result.strategy, result.question), None)
+            if result.error:
+                unsettled[result.strategy, result.question] = result
+            else:
+                yield result
+        yield from unsettled.values()
+
+    @asynccontextmanager
+    async def claim(
+        self, config: dict[str, Any], examples: Sequence[Example], **labels: Any
+    ) -> AsyncIterator[None]:
+        """Hold the folder for one process, and for the one `config` that it was started with.
+
+        Every reply bought within the block is journalled there, and replayed if asked for again.
+        """
+        from filelock import FileLock, Timeout
+
+        # The system drops this lock when its process dies, so a kill leaves nothing to clean up.
+        lock = FileLock(self.path / "run.lock", blocking=False, thread_local=False)
+        with file_errors(self.path, "write"):
+            try:
+                await asyncio.to_thread(lock.acquire)
+            except Timeout as error:
+                raise StorageError(f"Another run is using {self.path}. Let it end.") from error
+        try:
+            await asyncio.to_thread(self._begin, json.loads(json.dumps(config)), examples, labels)
+            async with aclosing(ReplyCache(self._journal)) as journal:
+                with call_scope(cache=journal):
+                    yield
+        finally:
+            await self._appender.submit([])  # Waits for a write that outlived its cancelled task.
+            await asyncio.to_thread(lock.release)
+
+    async def append(self, result: Result) -> None:
+        await self._appender.submit([result])
+
+    def _begin(self, config: dict[str, Any], examples: Sequence[Example], labels: Any) -> None:
+        if not self.header_path.exists():
+            self._start(examples)
+        elif change := _first_change(self.header().get("config"), config, "config"):
+            raise ConfigError(
+                f"{self.path} holds a run with another configuration: {change}. Restore the "
+                "setting to resume it, or choose a new folder."
+            )
+        header = {**format_header(self.kind, _VERSION), "config": config, **labels}
+        write_atomically(self.header_path, json.dumps(header, indent=2))
+        with file_errors(self._results, "write"), self._results.open("a+b") as file:
+            file.seek(0)
+            file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
+
+    def _start(self, examples: Sequence[Example]) -> None:
+        lines = "".join(f"{example.model_dump_json()}\n" for example in examples)
+        others = [self._results, self._journal, *self.path.glob("report.*"), self._questions]
+        for path in filter(Path.exists, others):
+            # A kill can leave our own questions without a header.
+            if path != self._questions or read_text(path) != lines:
+                raise StorageError(f"{path} is not part of a run. Choose another folder.")
+        write_atomically(self._questions, lines)
+
+    def _append(self, results: list[Result]) -> list[None]:
+        # Unlike pydantic's encoder, this one can write the lone surrogates that models emit.
+        lines = "".join(f"{json.dumps(r.model_dump(exclude_defaults=True))}\n" for r in results)
+        with file_errors(self._results, "write"), self._results.open("ab", buffering=0) as file:
+            size = file.tell()
+            data = memoryview(lines.encode())
+            try:
+                while data:
+                    data = data[file.write(data) :]
+            except OSError:
+                os.truncate(self._results, size)  # Half a line would spoil the next one.
+                raise
+        return [None] * len(results)
+
+
+@asynccontextmanager
+async def scratch_folder() -> AsyncIterator[Path]:
+    """A folder for a run that is not to be kept."""
+    folder = await asyncio.to_thread(tempfile.TemporaryDirectory, prefix="diversekit-")
+    try:
+        yield Path(folder.name)
+    finally:
+        await asyncio.to_thread(folder.cleanup)
+
+
+def _first_change(old: Any, new: Any, name: str) -> str | None:
+    if isinstance(old, dict) and isinstance(new, dict):
+        changes = (_first_change(old.get(k), new.get(k), f"{name}.{k}") for k in old | new)
+        return next(filter(None, changes), None)
+    if old == new:
+        return None
+    return f"{name.removeprefix('config.')} was {old!r:.100} and is now {new!r:.100}"

@@ -1,0 +1,96 @@
+"""A set of candidates to graded responses and the metrics that need no further call."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+from ..answers import AnswerFormat, Tally
+from ..answers.tally import Grouping
+from ..candidate import Candidate
+from ..concurrency import call_user
+from ..describe import describe
+from ..example import Example
+from ..metrics import lexical_diversity, pass_at_k
+from ..usage import Meter, Usage
+from .result import PASS_AT, Response
+
+_LONG = 10_000
+"""Characters in a set past which measuring it could hold up the event loop."""
+
+
+async def grade(
+    candidates: Sequence[Candidate],
+    example: Example,
+    expect: AnswerFormat | None,
+    *,
+    already_read: bool,
+    picked: int | None,
+) -> tuple[list[Response], dict[str, float]]:
+    """Grade a set. Its answer is that of the `picked` candidate, or else the majority's."""
+    question, long = example.question, sum(len(c.text) for c in candidates) > _LONG
+    lexical = (
+        await call_user(lexical_diversity, candidates) if long else lexical_diversity(candidates)
+    )
+    metrics: dict[str, float] = {"parsed": len(candidates), "lexical": lexical}
+    answers: list[Any] = [None] * len(candidates)
+    correct: list[bool] = []
+    if expect:
+        answers = [c.answer if already_read else await expect.read(c, question) for c in candidates]
+        tally = (
+            await call_user(_tally, expect, answers)
+            if long or expect.slow
+            else _tally(expect, answers)
+        )
+        if picked is None and tally:
+            picked = tally[0].members[0]
+        metrics["distinct_answers"] = len(tally)
+        metrics["unanswered"] = float(picked is None or answers[picked] is None)
+        if example.gold is not None:
+            correct = [await expect.is_correct(a, example.gold, question) for a in answers]
+            metrics["accuracy"] = float(picked is not None and correct[picked])
+            metrics |= _quality(correct or [False])
+    responses = [
+        Response(
+            text=candidate.text,
+            answer=None if answers[i] is None else str(answers[i]),
+            correct=correct[i] if correct else None,
+            chosen=i == picked,
+            meta=describe(candidate.meta),
+        )
+        for i, candidate in enumerate(candidates)
+    ]
+    return responses, metrics
+
+
+def _tally(expect: AnswerFormat, answers: list[Any]) -> Tally:
+    grouping = Grouping(expect.same)
+    grouping.extend(answers)
+    return Tally(grouping.groups)
+
+
+def _quality(correct: list[bool]) -> dict[str, float]:
+    return {
+        "min_quality": float(all(correct)),
+        "mean_quality": fmean(correct),
+        "max_quality": float(any(correct)),
+        **{f"pass@{k}": pass_at_k(correct, min(k, len(correct))) for k in PASS_AT},
+    }
+
+
+def full_cost(meter: Meter) -> Usage:
+    """What the metered work cost, whether it was paid for now or before a resume."""
+    return (meter.usage + meter.replayed).model_copy(update={"cache_hits": 0})
+
+
+def cost_metrics(meter: Meter, seconds: float) -> dict[str, float]:
+    """The costs that are known. An unknown one is left out, never counted as 0."""
+    usage = full_cost(meter)
+    metrics: dict[str, float] = {"calls": usage.calls}
+    if usage.unmetered_calls < usage.calls:
+        metrics["input_tokens"], metrics["output_tokens"] = usage.input_tokens, usage.output_tokens
+        metrics["tokens"] = usage.total_tokens
+        if usage.cost is not None:
+            metrics["cost"] = usage.cost
+    if not meter.usage.cache_hits:
+        metrics["seconds"] = seconds
+    return metrics

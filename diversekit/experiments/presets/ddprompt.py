@@ -1,0 +1,87 @@
+"""Tables 1 and 2 and the ablations of "DDPrompt" (Mu et al., 2024)."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...ddprompt import TRIGGERS, DDPromptSampler, TriggerSampler
+from ...ddprompt.trigger_sampler import Wording
+from ...errors import check_count
+from ...example import Example
+from ...llm import LLM
+from ...samplers import ParallelSampler, Sampler
+from ...selection import SelfConsistency
+from ..data import BENCHMARKS
+from ..experiment import Experiment, Strategy
+from .demonstrations import FewShotStyle
+from .published import ddprompt_figures
+from .recipe import Preset, Recipe, Task
+from .training import ROUTED, train
+
+_STEP_BY_STEP = TRIGGERS[0]
+# The paper states no decoding settings. These are those of the works that it builds on.
+_GREEDY, _SAMPLED = {"temperature": 0}, {"temperature": 0.7}
+
+
+async def _prepare(recipe: Recipe, task: Task, folder: Path) -> Experiment:
+    check_count("n", recipe.n, most=len(TRIGGERS))
+    llm, expect = recipe.llm_with(_GREEDY), task.test.expect
+    style: Wording = "paper" if recipe.procedure == "paper" else "default"
+
+    def step_by_step(llm: LLM) -> Sampler:
+        return TriggerSampler(llm, [_STEP_BY_STEP], expect=expect, style=style)
+
+    def few_shot(demos: Sequence[Example], *, reasoning: bool, trigger: str = "") -> Strategy:
+        shots = FewShotStyle(demos, reasoning=reasoning, trigger=trigger)
+        return once(ParallelSampler(llm, style=shots, expect=expect))
+
+    def once(sampler: Sampler) -> Strategy:
+        return Strategy(sampler, 1, top_up=False)
+
+    def vote(sampler: Sampler) -> Strategy:
+        return Strategy(SelfConsistency(sampler, stop=None), recipe.n, top_up=False)
+
+    lessons, router = await train(recipe, task, llm, step_by_step(llm), folder)
+    answers_only = recipe.demos or task.training_sample(recipe.shots, recipe.seed)
+    strategies = {
+        "zero-shot": once(TriggerSampler(llm, [""], expect=expect, style="paper")),
+        "zero-shot-cot": once(step_by_step(llm)),
+        "few-shot": few_shot(answers_only, reasoning=False),
+        "few-shot-cot": few_shot(lessons.demos.get("few-shot-cot", ()), reasoning=True),
+        "auto-cot": few_shot(
+            lessons.demos.get("auto-cot", ()), reasoning=True, trigger=_STEP_BY_STEP
+        ),
+        "self-consistency": vote(step_by_step(recipe.llm_with(_SAMPLED))),
+    }
+    if router:
+        strategies |= {
+            "ddprompt": vote(DDPromptSampler(llm, router)),
+            "single": once(DDPromptSampler(llm, router, k=1)),
+            "random-k": vote(DDPromptSampler(llm, router, pick="random")),
+        }
+    notes = []
+    for name, demos in lessons.demos.items():
+        if not demos:
+            del strategies[name]
+            notes.append(f"{name} was left out: the model gave no usable reasoning to show.")
+        elif len(demos) < recipe.shots:
+            notes.append(f"{name} shows {len(demos)} demonstration(s).")
+    usual_baseline = "zero-shot-cot" if "zero-shot-cot" in recipe.strategies else None
+    return recipe.experiment(
+        task,
+        strategies,
+        baseline=recipe.baseline or usual_baseline,
+        overheads=lessons.spent,
+        notes=notes,
+        paper=ddprompt_figures(task.benchmark),
+    )
+
+
+DDPROMPT = Preset(
+    _prepare,
+    strategies=(
+        *("zero-shot", "zero-shot-cot", "few-shot", "few-shot-cot"),
+        *("auto-cot", "self-consistency", *ROUTED),
+    ),
+    data=tuple(BENCHMARKS),
+    trains=True,
+)

@@ -1,0 +1,111 @@
+"""A report as Markdown, CSV, HTML and a terminal's tables. Text stays text in each."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ...metrics import Estimate
+from .plots import plots_of
+from .tables import LEGEND, Table, notes_of, overview_of, tables_of
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from .report import Report
+
+
+class _Heading(str): ...
+
+
+def _blocks(report: Report) -> Iterator[Table | str]:
+    yield from overview_of(report.runs)
+    for run in report.runs:
+        yield _Heading(run.title)
+        yield from tables_of(run)
+        yield from notes_of(run)
+    yield LEGEND
+    if report.stopped:
+        yield f"Stopped early: {report.stopped}"
+
+
+def _one_line(text: str) -> str:
+    """Without the control characters that would steer a terminal or break a row."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def terminal(report: Report) -> Iterator[RenderableType]:
+    from rich import box, table
+    from rich.text import Text
+
+    for block in _blocks(report):
+        if isinstance(block, str):
+            yield Text(_one_line(block), "bold underline" if isinstance(block, _Heading) else "")
+            continue
+        grid = table.Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+        grid.add_column(Text(_one_line(block.title)), overflow="fold")
+        for column in block.columns:
+            grid.add_column(Text(_one_line(column)), justify="right", overflow="fold")
+        for name, cells in block.rows.items():
+            # Without its space, an interval moves to the next line whole.
+            parts = [(cell.value, (f" {cell.interval.replace(' ', '')}", "dim")) for cell in cells]
+            grid.add_row(Text(_one_line(name)), *(Text.assemble(*part) for part in parts))
+        yield grid
+
+
+def markdown(report: Report) -> str:
+    def escape(text: str) -> str:
+        return re.sub(r"[\\`*_\[\]|]", r"\\\g<0>", _one_line(text)).replace("<", "&lt;")
+
+    paragraphs = []
+    for block in _blocks(report):
+        if isinstance(block, str):
+            paragraphs.append(("## " if isinstance(block, _Heading) else "") + escape(block))
+            continue
+        rows = [
+            list(map(escape, [block.title, *block.columns])),
+            ["---", *["---:"] * len(block.columns)],
+            *([escape(name), *map(str, cells)] for name, cells in block.rows.items()),
+        ]
+        paragraphs.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def spreadsheet(report: Report) -> str:
+    """One row for each data set, strategy and metric."""
+
+    def inert(text: str) -> str:  # A spreadsheet runs a cell that starts like a formula.
+        text = _one_line(text).strip()
+        return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+
+    def numbers(estimate: Estimate | None) -> list[float | None]:
+        return [estimate.mean, estimate.low, estimate.high] if estimate else [None] * 3
+
+    buffer = io.StringIO()
+    writer = csv.writer(buffer, lineterminator="\n")
+    buffer.write(
+        "data,strategy,failed,pending,metric,questions,mean,low,high,"
+        "baseline,difference,difference_low,difference_high\n"
+    )
+    for run in report.runs:
+        for name, strategy in run.strategies.items():
+            start = [inert(run.name), inert(name), strategy.failed, strategy.pending]
+            for metric, estimate in strategy.metrics.items():
+                difference = [inert(run.baseline), *numbers(strategy.differences.get(metric))]
+                writer.writerow([*start, metric, estimate.count, *numbers(estimate), *difference])
+            if not strategy.metrics:
+                writer.writerow(start + [None] * 9)
+    return buffer.getvalue()
+
+
+def page(report: Report) -> str:
+    from jinja2 import Environment, FileSystemLoader
+
+    environment = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True)
+    helpers = {f.__name__: f for f in (tables_of, overview_of, notes_of, plots_of, json.dumps)}
+    return environment.get_template("page.html").render(helpers, report=report, legend=LEGEND)

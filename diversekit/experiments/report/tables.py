@@ -1,0 +1,109 @@
+"""A summary as tables and notes in plain text, which each output format then lays out."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from ...metrics import Estimate
+from .catalog import METRICS, PAIRED
+from .summary import RunSummary
+
+LEGEND = (
+    "Each figure is a mean over questions, with its 95% bootstrap interval in brackets. "
+    "A difference is marked * if its interval leaves out 0."
+)
+
+
+class Cell(NamedTuple):
+    value: str = "–"
+    interval: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.value} {self.interval}".strip()
+
+
+class Table(NamedTuple):
+    title: str
+    columns: list[str]
+    rows: dict[str, list[Cell]]
+    """The cells of each strategy."""
+
+
+def tables_of(run: RunSummary) -> list[Table]:
+    means = {name: strategy.metrics for name, strategy in run.strategies.items()}
+    differences = {name: s.differences for name, s in run.strategies.items() if s.differences}
+    tables = [
+        _table(title, [name for name, metric in METRICS.items() if metric.table == title], means)
+        for title in dict.fromkeys(metric.table for metric in METRICS.values() if metric.table)
+    ]
+    tables.append(_table(f"Paired difference from {run.baseline}", PAIRED, differences, "+"))
+    if run.paper:
+        figures = {
+            name: {metric: Estimate(mean=value, count=0) for metric, value in values.items()}
+            for name, values in run.paper["figures"].items()
+        }
+        tables.append(_table(run.paper["title"], METRICS, figures))
+    return [table for table in tables if table.rows]
+
+
+def overview_of(runs: list[RunSummary]) -> list[Table]:
+    """With several data sets, their accuracies side by side, six to a table as in DDPrompt."""
+    graded = [run for run in runs if any("accuracy" in s.metrics for s in run.strategies.values())]
+    tables = []
+    for start in range(0, len(graded) if len(graded) > 1 else 0, 6):
+        part = graded[start : start + 6]
+        names = dict.fromkeys(name for run in part for name in run.strategies)
+        rows = {name: [_accuracy(run, name) for run in part] for name in names}
+        tables.append(Table("Accuracy %", [run.name for run in part], rows))
+    return tables
+
+
+def notes_of(run: RunSummary) -> list[str]:
+    """What a reader must know before trusting the tables."""
+    notes = list(run.notes)
+    for name, s in run.strategies.items():
+        if s.scored < run.questions:
+            notes.append(
+                f"{name}: {s.scored:,} of {run.questions:,} questions scored, {s.failed:,} failed, "
+                f"{s.pending:,} not run. Running the same again takes up the rest."
+            )
+        if s.missing:
+            causes = ", ".join(f"{n:,} {cause.replace('_', ' ')}" for cause, n in s.missing.items())
+            notes.append(f"{name}: responses left out of its sets: {causes}.")
+        if s.usage.unmetered_calls:
+            notes.append(f"{name}: {s.usage.unmetered_calls:,} calls reported no usage.")
+    notes += [
+        f"Question {r.question + 1}, {r.strategy}{', flows only' if r.metrics else ''}: "
+        f"{r.error.cause}: {r.error.message:.300}"
+        for r in run.errors
+        if r.error
+    ]
+    notes += [f"Also spent on {purpose}: {usage}." for purpose, usage in run.overheads.items()]
+    return notes
+
+
+def _accuracy(run: RunSummary, name: str) -> Cell:
+    metrics = run.strategies[name].metrics if name in run.strategies else {}
+    return _cell("accuracy", metrics.get("accuracy"))
+
+
+def _table(
+    title: str, wanted: Iterable[str], rows: Mapping[str, Mapping[str, Estimate]], sign: str = ""
+) -> Table:
+    names = [name for name in wanted if any(name in row for row in rows.values())]
+    cells = {
+        strategy: [_cell(name, row.get(name), sign) for name in names]
+        for strategy, row in rows.items()
+        if any(name in row for name in names)
+    }
+    return Table(title, [METRICS[name].title for name in names], cells)
+
+
+def _cell(name: str, estimate: Estimate | None, sign: str = "") -> Cell:
+    if estimate is None:
+        return Cell()
+    metric = METRICS[name]
+    value = metric.show(estimate.mean, sign)
+    if estimate.low is None or estimate.high is None or estimate.low == estimate.high:
+        return Cell(value)
+    mark = "*" if sign and (estimate.low > 0 or estimate.high < 0) else ""
+    return Cell(value + mark, f"[{metric.show(estimate.low)}, {metric.show(estimate.high)}]")

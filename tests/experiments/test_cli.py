@@ -1,0 +1,119 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from click.testing import CliRunner
+
+from diversekit import Report
+from diversekit.cli import main
+
+from ..server import Refusal
+
+
+@pytest.fixture
+def model(server):
+    return ["--model", "hosted_vllm/test-model", "--api-base", f"{server.url}/v1"]
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda *arguments: CliRunner().invoke(main, arguments, catch_exceptions=False)
+
+
+def test_run_and_report(cli, server, model):
+    server.reply = lambda received: "The answer is 84."
+    arguments = ["run", "-s", "one", "-s", "vote", *model]
+    assert "Requests in all" in cli(*arguments, "--dry-run").stdout
+    assert not server.requests
+
+    result = cli(*arguments)
+    assert result.exit_code == 0
+    assert "quickstart, 20 questions" in result.stdout
+    assert "Spent 40 calls" in result.stderr
+    assert "Spent 0 calls" in cli(*arguments).stderr
+    assert "temperature was None" in cli(*arguments, "--temperature", "1").stderr
+
+    folder = "runs/everyday-quickstart"
+    assert cli("report", folder).stdout == result.stdout
+    data = json.loads(cli("report", folder, "--format", "json").stdout)
+    assert data["runs"][0]["strategies"]["vote"]["metrics"]["accuracy"]["mean"] == 0.05
+    assert cli("report", folder, "-o", "page.html").exit_code == 0
+
+
+def test_failed_questions_set_the_exit_status(cli, server, model):
+    server.fault = lambda received: Refusal(400, "not today")
+    result = cli("run", "-s", "one", "--limit", "2", *model)
+    assert result.exit_code == 1
+    assert "2 failed" in result.stdout
+    assert "not today" in result.stdout
+
+
+def test_a_bad_row_in_the_last_file_stops_the_run_before_any_call(cli, server, model, tmp_path):
+    (tmp_path / "b.csv").write_text("question,answer\nA?,1\nB?,blue")
+    result = cli("run", "quickstart", "b.csv", "--expect", "number", *model)
+    assert "b.csv, line 3" in result.stderr
+    assert "are parallel" in cli("run", "-s", "beam", *model).stderr
+    assert not server.requests
+
+
+def test_the_asking_preset_follows_the_paper(cli, server, model):
+    def reply(received):
+        if "arithmetic steps" in received.prompt:
+            return "14 * 6 = 84"
+        if "<Solution 1>" in received.prompt:
+            return "<Solution 1> A. The answer is 84. </Solution 1><Solution 2> B, 3. </Solution 2>"
+        return "<Solution> The answer is 84. </Solution>"
+
+    server.reply = reply
+    arguments = ["quickstart", "--preset", "asking", "--limit", "2", "--param", "top_p=0.9"]
+    flow = ["--flow-model", "hosted_vllm/flows", "--flow-api-base", f"{server.url}/v1"]
+    result = cli("run", *arguments, *model, *flow, "--flow-max-tokens", "99", "-o", "out")
+    assert result.exit_code == 0
+    report = Report.load("out")
+    names = ("parallel", "enumeration", "iterative")
+    assert [report[name].metrics["parsed"].mean for name in names] == [5, 2, 5]
+    assert [report[name].metrics["flow"].mean for name in names] == [0.2, 0.5, 0.2]
+    settings = ("model", "temperature", "top_k", "top_p", "max_tokens")
+    assert {tuple(map(request.body.get, settings)) for request in server.requests} == {
+        ("test-model", 0.6, 20, 0.9, None),
+        ("flows", None, None, None, 99),
+    }
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize("stop", ["SIGKILL", "SIGINT"])
+def test_a_killed_run_resumes_and_pays_again_only_for_calls_in_flight(
+    server, model, tmp_path, stop
+):
+    # Four questions take five calls each. The thirteenth call and all after it never come back.
+    server.fault = lambda received: "hang" if len(server.requests) > 12 else None
+    arguments = [
+        "run",
+        "-s",
+        "iterative",
+        "--limit",
+        "4",
+        "--concurrency",
+        "1",
+        "-o",
+        str(tmp_path),
+        *model,
+    ]
+    with subprocess.Popen(
+        [sys.executable, "-m", "diversekit", *arguments], stderr=subprocess.PIPE
+    ) as run:
+        while len(server.requests) < 13 and run.poll() is None:
+            time.sleep(0.02)
+        assert "Another run" in CliRunner().invoke(main, arguments).stderr
+        run.send_signal(getattr(signal, stop))
+        assert b"Traceback" not in run.communicate()[1]
+    assert Report.load(tmp_path)["iterative"].scored == 2
+
+    server.fault = lambda received: None
+    assert CliRunner().invoke(main, arguments).exit_code == 0
+    assert len(server.requests) == 4 * 5 + 1
+    assert Report.load(tmp_path)["iterative"].metrics["calls"].mean == 5

@@ -1,0 +1,84 @@
+import csv
+import io
+import json
+from html.parser import HTMLParser
+
+import pytest
+
+from diversekit import Example, NumberAnswer, ParallelSampler, Report, compare
+from diversekit.errors import ConfigError, StorageError, TransientError
+from diversekit.testing import ScriptedLLM
+
+from .sums import asked, solve, sums
+
+MARKUP = "<script>x</script><img src=x> {{ 7 * 7 }} [red]|\x1b[2J"
+
+
+def sampler(script, **options):
+    return ParallelSampler(ScriptedLLM(script, **options), expect=NumberAnswer())
+
+
+@pytest.fixture
+async def report(tmp_path):
+    half = sampler(lambda call: solve(call) if asked(call) % 2 else "The answer is 0.")
+    strategies = {"half": half, "all": sampler(solve, api_key="sk-secret")}
+    return await compare(strategies, sums(60), out=tmp_path / "sums")
+
+
+def test_differences_are_paired_and_the_baseline_can_change(report, tmp_path):
+    difference = report["all"].differences["accuracy"]
+    assert 0.35 < difference.low < difference.mean == 0.5 < difference.high < 0.65
+    assert "+50.0*" in str(report)
+    assert Report.load(tmp_path, baseline="all")["half"].differences["accuracy"].mean == -0.5
+    with pytest.raises(ConfigError, match="half, all"):
+        Report.load(tmp_path, baseline="none")
+
+
+def test_every_format_is_left_in_the_folder_without_the_key(report, tmp_path):
+    folder = tmp_path / "sums"
+    assert "| all | 100.0 | 0.0 |" in (folder / "report.md").read_text()
+    data = json.loads((folder / "report.json").read_text())
+    assert data["runs"][0]["strategies"]["half"]["metrics"]["accuracy"]["mean"] == 0.5
+    rows = list(csv.DictReader(io.StringIO((folder / "report.csv").read_text())))
+    row = next(r for r in rows if (r["strategy"], r["metric"]) == ("all", "accuracy"))
+    assert (row["mean"], row["difference"], row["questions"]) == ("1.0", "0.5", "60")
+    page = (folder / "report.html").read_text()
+    assert "Accuracy against tokens" in page
+    assert "the first 50 questions" in page
+    assert not any(b"sk-secret" in path.read_bytes() for path in folder.iterdir())
+
+
+def test_several_runs_get_an_overview(report, tmp_path):
+    both = Report.load(tmp_path / "sums", tmp_path / "sums")
+    assert both.render("md").startswith("| Accuracy % | questions | questions |")
+    with pytest.raises(ConfigError, match="md, csv, json, html"):
+        both.save(tmp_path / "report.pdf")
+    with pytest.raises(StorageError, match="holds no run"):
+        Report.load(tmp_path / "nowhere")
+
+
+def test_a_damaged_result_is_named_by_its_line(report, tmp_path):
+    log = tmp_path / "sums/results.jsonl"
+    log.write_text("junk\n" + log.read_text())
+    with pytest.raises(StorageError, match="line 1 of"):
+        Report.load(tmp_path)
+
+
+async def test_text_stays_text_in_every_format():
+    name = f"=1+1{MARKUP}"
+    strategies = {name: sampler(MARKUP), "down": sampler(lambda call: TransientError(MARKUP))}
+    report = await compare(strategies, [Example(question=MARKUP, gold="1")])
+
+    tags, parser = [], HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
+    parser.feed(page := report.render("html"))
+    assert not [tag for tag, attrs in tags if tag == "script" or {"src", "href"} & attrs.keys()]
+    assert "&lt;script&gt;x&lt;/script&gt;&lt;img src=x&gt; {{ 7 * 7 }}" in page
+
+    rows = list(csv.reader(io.StringIO(report.render("csv"))))
+    assert rows[1][1].startswith("'=1+1")
+    assert {len(row) for row in rows} == {13}
+    assert "<script>" not in report.render("md")
+    assert "\\[red\\]\\|" in report.render("md")
+    assert "[red]" in str(report)
+    assert "\x1b" not in str(report)
