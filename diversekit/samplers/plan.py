@@ -107,8 +107,8 @@ class Plan:
 
 
 def _planning(messages: list[Message], parent: str) -> list[Message]:
-    within = f' It must be a specific case of "{parent}".' if parent else ""
+    within = f' The idea must be a specific case of "{parent}".' if parent else ""
     return rewrite_question(
         messages,
-        lambda task: f'Name a topic or approach, in a few words, for this task: "{task}"{within}',
+        lambda task: f'Name an idea, in a few words, for a response to this: "{task}"{within}',
     )

@@ -11,6 +11,9 @@ from .json_items import array_schema, json_items, json_objects
 from .numbered_items import numbered_items
 from .style import Ask, Style
 
+# "Write only the list" makes small models leave out code, or write the numbers alone.
+_BARE = "No introduction or closing remarks."
+
 
 class NumberedListStyle(Style):
     """States the count and asks for a numbered list, or for a JSON array if there is a schema."""
@@ -67,5 +70,5 @@ def list_prompt(ask: Ask, form: str) -> list[Message]:
     if ask.seen:
         parts.append("Already given:\n" + "\n".join(f"- {text}" for text in ask.seen))
     new = "new, different" if ask.seen else "different"
-    parts.append(f"Give {count} {new} responses to this request, {form}. Write only the list.")
+    parts.append(f"Give {count} {new} responses to this request, {form}. {_BARE}")
     return rewrite_question(ask.messages, lambda q: "\n\n".join([f"Request: {q}", *parts]))
