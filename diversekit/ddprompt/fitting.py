@@ -87,6 +87,11 @@ class Fitting:
     async def run(self) -> None:
         while trials := await asyncio.to_thread(self._schedule.next_round):
             await self.examiner.run(self._try, trials)
+        if not any((table == 1).any() for table in self._schedule.outcomes):
+            logger.warning(
+                "No trigger gave a right answer, so the ranking means nothing. "
+                "Check the gold answers, the answer format and max_tokens."
+            )
 
     async def _try(self, trial: Trial) -> None:
         example = self._samples[trial.cluster][trial.question]

@@ -49,6 +49,7 @@ async def test_a_clear_ranking_ends_the_fit_early():
     ("line", "marks", "calls"),
     [
         (TransientError("busy"), {"."}, 1),
+        (Reply(text="The ans", finish_reason="error"), {"."}, 1),
         ("No idea.", {"0"}, 2),
         (Reply(text="The answer is 1", finish_reason="length"), {"0"}, 1),
     ],
@@ -124,6 +125,13 @@ async def test_held_out_questions_show_when_it_does_not():
     assert router.held_out.overall.value == 0.25
     assert gain.low < gain.value == 0 < gain.high
     assert "do not show" in str(router)
+
+
+async def test_a_fit_without_a_right_answer_warns(caplog):
+    await fit(data=examples(2))
+    assert not caplog.text
+    await fit(ScriptedLLM("The answer is 99."), examples(2))
+    assert "ranking means nothing" in caplog.text
 
 
 async def test_a_repeated_question_counts_once():

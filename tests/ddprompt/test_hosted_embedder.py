@@ -1,9 +1,8 @@
 import pytest
 from aiohttp import web
 
-from diversekit import Budget, TriggerRouter, track_usage
+from diversekit import Budget, HostedEmbedder, TriggerRouter, track_usage
 from diversekit.errors import AuthError, BudgetExceededError, ConfigError, TransientError
-from diversekit.llm.hosted_embedder import HostedEmbedder
 from diversekit.llm.scope import call_scope
 from diversekit.testing import ScriptedTransport
 from tests.server import Received, Refusal, Server
