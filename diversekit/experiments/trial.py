@@ -99,7 +99,9 @@ async def _with_diversity(experiment: Experiment, example: Example, result: Resu
         try:
             if experiment.embedder:
                 metrics["semantic"] = await semantic_diversity(texts, experiment.embedder)
-            if experiment.flow_llm:
+            if experiment.flow_llm and len(texts) < 2:
+                metrics["flow"] = 0.0
+            elif experiment.flow_llm:
                 flows = await extract_flows(texts, experiment.flow_llm, example.question)
                 metrics["flow"] = flow_diversity(flows)
                 pairs = zip(responses, flows, strict=True)

@@ -48,5 +48,5 @@ def bootstrap(
         margin = 1.96 * float(data.std()) / count**0.5
         return Estimate(mean=mean, low=mean - margin, high=mean + margin, count=count)
     picks = np.random.default_rng(seed).integers(count, size=(_RESAMPLES, count), dtype=np.int16)
-    low, high = np.quantile(data[picks].mean(axis=1), [0.025, 0.975])
+    low, high = np.quantile(data[picks].mean(axis=1), [0.025, 0.975], method="nearest")
     return Estimate(mean=mean, low=float(low), high=float(high), count=count)

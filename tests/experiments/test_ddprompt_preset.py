@@ -144,3 +144,11 @@ async def test_a_method_without_demonstrations_is_left_out_with_a_note(tmp_path)
     report = await run.run(tmp_path, 8)
     assert list(report.runs[0].strategies) == ["few-shot"]
     assert "few-shot-cot was left out" in str(report)
+
+
+async def test_another_runs_folder_is_refused_before_training(tmp_path):
+    llm = model()
+    await Suite(PRESETS["everyday"], Recipe(model(), ["one"]), [Task(TEST)]).run(tmp_path, 8)
+    with pytest.raises(ConfigError, match="holds another run"):
+        await suite(llm).run(tmp_path, 8)
+    assert not llm.calls

@@ -15,7 +15,7 @@ from ..experiment import Experiment, Strategy
 from .demonstrations import FewShotStyle
 from .published import ddprompt_figures
 from .recipe import Preset, Recipe, Task
-from .training import ROUTED, train
+from .training import ROUTED, Training
 
 _STEP_BY_STEP = TRIGGERS[0]
 # The paper states no decoding settings. These are those of the works that it builds on.
@@ -27,7 +27,7 @@ async def _prepare(recipe: Recipe, task: Task, folder: Path) -> Experiment:
     llm, expect = recipe.llm_with(_GREEDY), task.test.expect
     style: Wording = "paper" if recipe.procedure == "paper" else "default"
 
-    def step_by_step(llm: LLM) -> Sampler:
+    def step_by_step(llm: LLM) -> TriggerSampler:
         return TriggerSampler(llm, [_STEP_BY_STEP], expect=expect, style=style)
 
     def few_shot(demos: Sequence[Example], *, reasoning: bool, trigger: str = "") -> Strategy:
@@ -40,7 +40,7 @@ async def _prepare(recipe: Recipe, task: Task, folder: Path) -> Experiment:
     def vote(sampler: Sampler) -> Strategy:
         return Strategy(SelfConsistency(sampler, stop=None), recipe.n, top_up=False)
 
-    lessons, router = await train(recipe, task, llm, step_by_step(llm), folder)
+    lessons, router = await Training(recipe, task, step_by_step(llm), folder).run()
     answers_only = recipe.demos or task.training_sample(recipe.shots, recipe.seed)
     strategies = {
         "zero-shot": once(TriggerSampler(llm, [""], expect=expect, style="paper")),

@@ -1,18 +1,20 @@
 """What the DDPrompt preset learns from the training questions, once, in a folder of its own."""
 
 import asyncio
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field
 
-from ...ddprompt import FitProgress, TriggerRouter
+from ...ddprompt import FitProgress, TriggerRouter, TriggerSampler
+from ...ddprompt.backends import choose_backend
 from ...describe import describe
-from ...errors import check_count
+from ...embedder import as_embedder
+from ...errors import ConfigError, check_count
 from ...example import Example
-from ...llm import LLM
 from ...llm.scope import call_scope
 from ...record import Record
-from ...samplers import Sampler
 from ...storage import file_errors, read_text, write_atomically
 from ...usage import Usage, track_usage
 from ..data import Examples
@@ -33,63 +35,94 @@ class Lessons(Record):
     spent: dict[str, Usage] = Field(default_factory=dict)
 
 
-async def train(
-    recipe: Recipe, task: Task, llm: LLM, reasoner: Sampler, path: Path
-) -> tuple[Lessons, TriggerRouter | None]:
-    """Choose the demonstrations and fit the router, as far as the chosen strategies need them."""
-    pool = task.training_sample(recipe.train_limit, recipe.seed)
-    if recipe.clusters is not None:
-        check_count("clusters", recipe.clusters, most=len(pool))
-    own = recipe.demos and Examples(recipe.demos, expect=pool.expect)
-    config = {
-        "questions": pool.fingerprint(),
-        "test": task.test.fingerprint(),
-        "demos": own and own.fingerprint(),
-        "reasoner": describe(reasoner),
-        "strategies": sorted(recipe.strategies),
-        **{name: getattr(recipe, name) for name in ("n", "seed", "shots", "clusters", "procedure")},
-    }
-    folder = RunFolder(path, kind="training")
-    lessons_path, router_path = path / "lessons.json", path / "router.json"
-    routed = any(name in recipe.strategies for name in ROUTED)
+@dataclass
+class Training:
+    """Chooses the demonstrations and fits the router, as far as the chosen strategies need them."""
 
-    def show(state: FitProgress) -> None:
-        progress = RunProgress(state.calls, 0, state.most_calls, state.usage)
-        recipe.on_progress(f"{task.test.name}, fitting", progress)
+    recipe: Recipe
+    task: Task
+    reasoner: TriggerSampler
+    """Zero-Shot-CoT. The router is fitted on its model."""
+    path: Path
 
-    async with folder.claim(config, pool):
-        if await asyncio.to_thread(lessons_path.exists):
-            lessons = await asyncio.to_thread(_read, lessons_path)
-            return lessons, await asyncio.to_thread(
-                TriggerRouter.load, router_path
-            ) if routed else None
-        lessons, router = Lessons(), None
-        for name, find in _FINDERS.items():
-            if name in recipe.strategies:
-                mine = own if name == "few-shot-cot" else None
-                with call_scope(namespace=name), track_usage() as meter:
-                    lessons.demos[name] = await find(
-                        mine or pool, len(mine) if mine else recipe.shots, reasoner, recipe.seed
-                    )
-                if (usage := full_cost(meter)).calls:
-                    lessons.spent[f"demonstrations for {name}"] = usage
-        if routed:
-            router = await TriggerRouter.fit(
-                llm,
-                pool,
-                clusters=recipe.clusters,
-                k=recipe.n,
-                per_cluster=None,
-                procedure=recipe.procedure,
-                seed=recipe.seed,
-                on_progress=show,
-            )
-            lessons.spent["fitting the router"] = router.usage
-            await asyncio.to_thread(router.save, router_path)
-        await asyncio.to_thread(write_atomically, lessons_path, lessons.model_dump_json(indent=2))
-        return lessons, router
+    def __post_init__(self) -> None:
+        self._pool = self.task.training_sample(self.recipe.train_limit, self.recipe.seed)
+        self._routed = any(name in self.recipe.strategies for name in ROUTED)
+        self._lessons = Lessons()
+        self._router: TriggerRouter | None = None
 
+    async def run(self) -> tuple[Lessons, TriggerRouter | None]:
+        """Train, go on training, or read what was learnt before."""
+        folder = RunFolder(self.path, kind="training")
+        await asyncio.to_thread(self._refuse_another_run, folder)
+        async with folder.claim(await asyncio.to_thread(self._config), self._pool):
+            if not await asyncio.to_thread(self._load):
+                await self._learn()
+                await asyncio.to_thread(self._save)
+        return self._lessons, self._router
 
-def _read(path: Path) -> Lessons:
-    with file_errors(path, "read"):
-        return Lessons.model_validate_json(read_text(path))
+    async def _learn(self) -> None:
+        if self._routed or "auto-cot" in self.recipe.strategies:  # Before any call is paid for.
+            check_count("clusters", self.recipe.clusters or 1, most=len(self._pool))
+            await asyncio.to_thread(choose_backend, None)
+            await as_embedder(None).embed(["Does the embedder load?"])
+        jobs = [self._find_demos(name) for name in _FINDERS if name in self.recipe.strategies]
+        jobs += [self._fit()] if self._routed else []
+        # One job's error must not cancel calls that another has paid for.
+        for error in filter(None, await asyncio.gather(*jobs, return_exceptions=True)):
+            raise error
+
+    async def _find_demos(self, name: str) -> None:
+        pool, count = self._pool, self.recipe.shots
+        if self.recipe.demos and name == "few-shot-cot":
+            pool, count = Examples(self.recipe.demos, expect=pool.expect), len(self.recipe.demos)
+        with call_scope(namespace=name), track_usage() as meter:
+            demos = await _FINDERS[name](pool, count, self.reasoner, self.recipe.seed)
+        self._lessons.demos[name] = demos
+        if (usage := full_cost(meter)).calls:
+            self._lessons.spent[f"demonstrations for {name}"] = usage
+
+    async def _fit(self) -> None:
+        def show(state: FitProgress) -> None:
+            progress = RunProgress(state.calls, 0, state.most_calls, state.usage)
+            self.recipe.on_progress(f"{self.task.test.name}, fitting", progress)
+
+        self._router = await TriggerRouter.fit(
+            self.reasoner.llm,
+            self._pool,
+            clusters=self.recipe.clusters,
+            k=self.recipe.n,
+            per_cluster=None,
+            procedure=self.recipe.procedure,
+            seed=self.recipe.seed,
+            on_progress=show,
+        )
+        self._lessons.spent["fitting the router"] = self._router.usage
+
+    def _config(self) -> dict[str, Any]:
+        choices = ("n", "seed", "shots", "clusters", "procedure")
+        return {
+            "questions": self.task.test.fingerprint(),
+            "training": self._pool.fingerprint(),
+            "demos": self.recipe.demos and self.recipe.demos.fingerprint(),
+            "reasoner": describe(self.reasoner),
+            "strategies": sorted(self.recipe.strategies),
+            **{name: getattr(self.recipe, name) for name in choices},
+        }
+
+    def _refuse_another_run(self, folder: RunFolder) -> None:
+        if RunFolder(self.path.parent).header_path.exists() and not folder.header_path.exists():
+            raise ConfigError(f"{self.path.parent} holds another run. Choose a new folder.")
+
+    def _save(self) -> None:
+        if self._router:
+            self._router.save(self.path / "router.json")
+        write_atomically(self.path / "lessons.json", self._lessons.model_dump_json(indent=2))
+
+    def _load(self) -> bool:
+        if not (path := self.path / "lessons.json").exists():
+            return False
+        with file_errors(path, "read"):
+            self._lessons = Lessons.model_validate_json(read_text(path))
+        self._router = TriggerRouter.load(self.path / "router.json") if self._routed else None
+        return True

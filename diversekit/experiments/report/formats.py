@@ -50,10 +50,16 @@ def terminal(report: Report) -> Iterator[RenderableType]:
         grid = table.Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
         grid.add_column(Text(_one_line(block.title)), overflow="fold")
         for column in block.columns:
-            grid.add_column(Text(_one_line(column)), justify="right", overflow="fold")
+            grid.add_column(Text(_one_line(column)), overflow="fold")
+        widths = [
+            max(len(c.value) for c in cells) for cells in zip(*block.rows.values(), strict=True)
+        ]
         for name, cells in block.rows.items():
             # Without its space, an interval moves to the next line whole.
-            parts = [(cell.value, (f" {cell.interval.replace(' ', '')}", "dim")) for cell in cells]
+            parts = [
+                (cell.value.rjust(width), (f" {cell.interval.replace(' ', '')}", "dim"))
+                for cell, width in zip(cells, widths, strict=True)
+            ]
             grid.add_row(Text(_one_line(name)), *(Text.assemble(*part) for part in parts))
         yield grid
 

@@ -40,7 +40,12 @@ class Report(Record):
             headers = [*folder.glob("run.json")] or sorted(folder.glob("*/run.json"))
             if not headers:
                 raise StorageError(f"{folder} holds no run: it has no run.json.")
-            runs += [summarize(RunFolder(header.parent), baseline) for header in headers]
+            try:
+                runs += [summarize(RunFolder(header.parent), baseline) for header in headers]
+            except LookupError as error:
+                raise StorageError(
+                    f"The files in {folder} do not belong together: {error!r}."
+                ) from error
         return cls(runs=runs)
 
     def __getitem__(self, strategy: str) -> StrategySummary:

@@ -7,6 +7,8 @@ from ...metrics import Estimate
 from .catalog import METRICS, PAIRED
 from .summary import RunSummary
 
+_ROUNDING = 1e-12
+
 LEGEND = (
     "Each figure is a mean over questions, with its 95% bootstrap interval in brackets. "
     "A difference is marked * if its interval leaves out 0."
@@ -70,7 +72,10 @@ def notes_of(run: RunSummary) -> list[str]:
             causes = ", ".join(f"{n:,} {cause.replace('_', ' ')}" for cause, n in s.missing.items())
             notes.append(f"{name}: responses left out of its sets: {causes}.")
         if s.usage.unmetered_calls:
-            notes.append(f"{name}: {s.usage.unmetered_calls:,} calls reported no usage.")
+            notes.append(
+                f"{name}: its tokens and cost leave out {s.usage.unmetered_calls:,} of its "
+                f"{s.usage.calls:,} calls, which reported no usage."
+            )
     notes += [
         f"Question {r.question + 1}, {r.strategy}{', flows only' if r.metrics else ''}: "
         f"{r.error.cause}: {r.error.message:.300}"
@@ -105,5 +110,5 @@ def _cell(name: str, estimate: Estimate | None, sign: str = "") -> Cell:
     value = metric.show(estimate.mean, sign)
     if estimate.low is None or estimate.high is None or estimate.low == estimate.high:
         return Cell(value)
-    mark = "*" if sign and (estimate.low > 0 or estimate.high < 0) else ""
+    mark = "*" if sign and (estimate.low > _ROUNDING or estimate.high < -_ROUNDING) else ""
     return Cell(value + mark, f"[{metric.show(estimate.low)}, {metric.show(estimate.high)}]")
