@@ -1,5 +1,6 @@
 """Runs the selection engine over a framework's own model, whose replies stay in their own type."""
 
+import uuid
 from abc import abstractmethod
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -47,6 +48,8 @@ class Vote:
             known = ", ".join(VoteOptions.__annotations__)
             raise ConfigError(f"{min(unknown)!r} is not an option of a vote. They are: n, {known}.")
         self.n = n
+        # Nothing tells whether two functions choose alike, so only plain votes share a cache.
+        self.identity = f"vote of {n} {uuid.uuid4() if options else ''}"
         self.options: dict[str, Any] = dict(options)
         self.expect = self.options.pop("expect", None)
         scorer = BestOfN(ParallelSampler("any/model", expect=self.expect), **self.options).scorer
@@ -55,9 +58,6 @@ class Vote:
                 f"{type(scorer).__name__} needs {', '.join(scorer.params)}, which a wrapped model "
                 "does not give. Use another scorer, or register_litellm."
             )
-
-    def __repr__(self) -> str:
-        return f"Vote(n={self.n}, expect={self.expect!r}, {self.options})"
 
 
 class HostStep(Sampler, Generic[T]):
@@ -81,9 +81,14 @@ class HostStep(Sampler, Generic[T]):
     def read(self, reply: T) -> tuple[Reply, Usage]:
         """What a reply says, and what it cost."""
 
-    async def decide(self, prompt: list[Message], *, tools: bool) -> tuple[T, dict[str, Any]]:
-        """The winning reply, and the summary of the vote. Only readers and scorers see `prompt`."""
+    @abstractmethod
+    def prompt(self) -> list[Message]:
+        """The conversation in OpenAI's format, for answer formats and scorers alone."""
+
+    async def decide(self, *, tools: bool) -> tuple[T, dict[str, Any]]:
+        """The winning reply, and the summary of the vote."""
         selector = for_step(BestOfN(self, **self._vote.options), tools=tools)
+        prompt = self.prompt() if self.expect or selector.scorer else "Unread."
         try:
             decision = await selector.select(prompt, self._vote.n, seed=self._seed)
         except FatalError:

@@ -123,7 +123,7 @@ class VotingChatModel(BaseChatModel):
 
     def _get_llm_string(self, stop: list[str] | None = None, **kwargs: Any) -> str:
         """The cache key, which keeps a vote apart from a single reply and from other votes."""
-        return f"{self.vote!r} {self.wrapped._get_llm_string(stop, **kwargs)}"
+        return f"{self.vote.identity} {self.wrapped._get_llm_string(stop, **kwargs)}"
 
     @property
     def _llm_type(self) -> str:

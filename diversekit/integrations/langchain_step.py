@@ -19,9 +19,10 @@ from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
 from ..candidate import Reply
+from ..messages import Message
 from ..usage import Usage
 from .host import HostStep, Vote
-from .remote_tools import refuse_remote_tools, tool_kinds
+from .side_effects import refuse_side_effects
 from .summary import KEY
 
 # Each provider has its own name for the finish reason, and for a reply that it cut off.
@@ -41,8 +42,9 @@ class LangChainStep(HostStep[AIMessage]):
         kwargs: dict[str, Any],
         threads: Executor | None = None,
     ) -> None:
-        super().__init__(vote, kwargs.get("seed", getattr(model, "seed", None)))
-        refuse_remote_tools(tool_kinds(vars(model) | kwargs))
+        settings = vars(model) | (getattr(model, "model_kwargs", None) or {}) | kwargs
+        super().__init__(vote, settings.get("seed"))
+        refuse_side_effects(settings)
         self._model = model
         self._messages = messages
         self._kwargs: dict[str, Any] = kwargs | {"stop": stop, "run_manager": None}
@@ -51,8 +53,7 @@ class LangChainStep(HostStep[AIMessage]):
 
     async def result(self) -> ChatResult:
         """The winner, with the usage of all."""
-        prompt = convert_to_openai_messages(self._messages, pass_through_unknown_blocks=True)
-        winner, summary = await self.decide(prompt, tools=bool(self._kwargs.get("tools")))
+        winner, summary = await self.decide(tools=bool(self._kwargs.get("tools")))
         usages = [reply.usage_metadata for reply in self.replies.values() if reply.usage_metadata]
         if usages:
             winner.usage_metadata = functools.reduce(add_usage, usages)
@@ -63,7 +64,9 @@ class LangChainStep(HostStep[AIMessage]):
         settings: dict[str, Any] = {"cache": False}
         kwargs = dict(self._kwargs)
         if seed is not None:
-            (kwargs if "seed" in kwargs else settings)["seed"] = seed
+            # Not every model takes a seed per call, so it goes where the user put theirs.
+            as_field = "seed" not in kwargs and getattr(self._model, "seed", None) is not None
+            (settings if as_field else kwargs)["seed"] = seed
         model, messages = self._model.model_copy(update=settings), list(self._messages)
         # These two are `invoke` without the callbacks, which would stream and count every loser.
         if self._threads is None:
@@ -74,6 +77,9 @@ class LangChainStep(HostStep[AIMessage]):
                 self._threads, contextvars.copy_context().run, call
             )
         return cast(AIMessage, result.generations[0].message).model_copy(deep=True)
+
+    def prompt(self) -> list[Message]:
+        return convert_to_openai_messages(self._messages, pass_through_unknown_blocks=True)
 
     def read(self, reply: AIMessage) -> tuple[Reply, Usage]:
         reasons = {str(reply.response_metadata.get(name)).lower() for name in _REASON_FIELDS}

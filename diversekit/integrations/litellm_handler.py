@@ -21,7 +21,7 @@ from ..samples import Samples
 from ..selection import BestOfN, Decision
 from ..sync import run_sync
 from .litellm_responses import as_chunks, as_litellm_error, as_response
-from .remote_tools import refuse_remote_tools, tool_kinds
+from .side_effects import refuse_side_effects
 from .step_vote import for_step
 
 MAX_CHOICES = 128
@@ -69,7 +69,7 @@ class Handler(litellm.CustomLLM):  # type: ignore[misc]
             raise ModelNotFoundError(f"No pipeline is registered as {name!r}. There are: {known}.")
         pipeline, n = self.pipelines[name]
         choices, seed = params.pop("n", None), params.pop("seed", None)
-        refuse_remote_tools(tool_kinds(params))
+        refuse_side_effects(params)
         try:
             if isinstance(pipeline, Sampler):
                 if choices is not None:

@@ -18,13 +18,12 @@ from pydantic_ai import (
     UserPromptPart,
 )
 from pydantic_ai.models import Model, ModelRequestParameters
-from pydantic_ai.settings import merge_model_settings
 
 from ..candidate import Reply
 from ..messages import Message
 from ..usage import Usage
 from .host import HostStep, Vote
-from .remote_tools import refuse_remote_tools
+from .side_effects import refuse_side_effects
 from .summary import KEY
 
 
@@ -37,9 +36,9 @@ class PydanticAIStep(HostStep[ModelResponse]):
         settings: ModelSettings | None,
         parameters: ModelRequestParameters,
     ) -> None:
-        merged = merge_model_settings(model.settings, settings)
-        super().__init__(vote, merged.get("seed") if merged else None)
-        refuse_remote_tools(tool.kind for tool in parameters.native_tools)
+        merged: dict[str, Any] = {**(model.settings or {}), **(settings or {})}
+        super().__init__(vote, merged.get("seed"))
+        refuse_side_effects(merged | {"tools": [{"type": t.kind} for t in parameters.native_tools]})
         self._model = model
         self._messages = messages
         self._settings = settings
@@ -47,10 +46,7 @@ class PydanticAIStep(HostStep[ModelResponse]):
 
     async def result(self) -> ModelResponse:
         """The winner, with the usage of all."""
-        parts = self._parameters.instruction_parts or ()
-        prompt = [{"role": "system", "content": part.content} for part in parts]
-        prompt += [converted for message in self._messages for converted in _as_openai(message)]
-        winner, summary = await self.decide(prompt, tools=bool(self._parameters.tool_defs))
+        winner, summary = await self.decide(tools=bool(self._parameters.tool_defs))
         usage = sum((reply.usage for reply in self.replies.values()), RequestUsage())
         return replace(winner, usage=usage, metadata={**(winner.metadata or {}), KEY: summary})
 
@@ -64,6 +60,11 @@ class PydanticAIStep(HostStep[ModelResponse]):
             with suppress(LookupError, ValueError):
                 reply.usage.cost = reply.cost().total_price
         return reply
+
+    def prompt(self) -> list[Message]:
+        parts = self._parameters.instruction_parts or ()
+        instructions = [{"role": "system", "content": part.content} for part in parts]
+        return instructions + [each for message in self._messages for each in _as_openai(message)]
 
     def read(self, reply: ModelResponse) -> tuple[Reply, Usage]:
         spent = reply.usage

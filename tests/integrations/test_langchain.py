@@ -137,11 +137,14 @@ async def test_a_cache_keeps_the_vote_and_does_not_collapse_it(server, chat, req
     request.addfinalizer(lambda: set_llm_cache(None))
     set_llm_cache(InMemoryCache() if shared else None)
     bare = chat(cache=None if shared else InMemoryCache())
-    server.script("old", "a", "b", "b", "b", "c")
+    server.script("old", "a", "b", "b", "b", "c", "d", "e")
     await bare.ainvoke(QUESTION)
     for _ in range(2):
         assert (await VotingChatModel(bare).ainvoke(QUESTION)).content == "b"
     assert (await VotingChatModel(bare, n=1).ainvoke(QUESTION)).content == "c"
+    for expected in "de":
+        scored = VotingChatModel(bare, n=1, scorer=lambda candidate: 1)
+        assert (await scored.ainvoke(QUESTION)).content == expected
 
 
 async def test_a_seed_is_spread_over_the_candidates_repeatably(server, chat):
@@ -195,6 +198,7 @@ def test_what_cannot_work_is_refused_before_any_request(server, chat, shop):
         (lambda: VotingChatModel(chat(), scorer=LogprobScorer()), "logprobs"),
         (lambda: VotingChatModel(chat().bind_tools(shop.tools)), "Wrap the model itself"),
         (lambda: VotingChatModel(chat()).bind_tools([remote]).invoke("Hi"), "every candidate"),
+        (lambda: VotingChatModel(chat()).invoke("Hi", conversation="c1"), "stored conversation"),
     ]:
         with pytest.raises(ConfigError, match=cause):
             attempt()

@@ -14,6 +14,7 @@ from diversekit import (
     SelfConsistency,
     register_litellm,
 )
+from diversekit.sync import run_sync
 from diversekit.testing import ScriptedLLM
 from tests.server import Choice, Refusal
 
@@ -32,8 +33,17 @@ MESSAGES = [{"role": "user", "content": QUESTION}]
 STREAM = {"stream": True, "stream_options": {"include_usage": True}}
 
 
-def vote_on(llm):
-    register_litellm("vote", SelfConsistency(ParallelSampler(llm)), n=5)
+@pytest.fixture
+def vote_on():
+    llms = []
+
+    def register(llm):
+        llms.append(llm)
+        register_litellm("vote", SelfConsistency(ParallelSampler(llm)), n=5)
+
+    yield register
+    for llm in llms:  # Sync calls leave connections on a loop that outlives the test.
+        run_sync(llm.aclose())
 
 
 def ask(name="vote", messages=MESSAGES, **params):
@@ -41,7 +51,7 @@ def ask(name="vote", messages=MESSAGES, **params):
 
 
 @pytest.mark.parametrize("sync", [False, True])
-async def test_the_winner_with_the_usage_and_cost_of_all(server, sync):
+async def test_the_winner_with_the_usage_and_cost_of_all(server, vote_on, sync):
     vote_on(server.llm(usd_per_million=(1, 2)))
     server.script("in Rome", *["in Lyon"] * 3)
     response = litellm.completion("diversekit/vote", MESSAGES) if sync else await ask()
@@ -52,13 +62,15 @@ async def test_the_winner_with_the_usage_and_cost_of_all(server, sync):
     assert response._hidden_params["response_cost"] == pytest.approx(cost)
 
 
-async def test_an_unknown_price_is_not_zero(server):
+async def test_an_unknown_price_is_not_zero(server, vote_on):
     vote_on(server.llm())
     assert (await ask()).diversekit["usage"]["cost"] is None
 
 
 @pytest.mark.parametrize("sync", [False, True])
-async def test_a_stream_holds_the_winners_parallel_calls_the_tally_and_the_usage(server, sync):
+async def test_a_stream_holds_the_winners_parallel_calls_the_tally_and_the_usage(
+    server, vote_on, sync
+):
     vote_on(server.llm())
     right = [calling(("a", {"x": 1}), ("b", {})) for _ in range(3)]
     server.script(Choice("so many words"), *right)
@@ -73,7 +85,7 @@ async def test_a_stream_holds_the_winners_parallel_calls_the_tally_and_the_usage
     assert chunks[-1].usage.total_tokens == server.input_tokens + server.output_tokens
 
 
-async def test_the_request_passes_through(server):
+async def test_the_request_passes_through(server, vote_on):
     vote_on(server.llm(temperature=0.5, top_p=0.9))
     image = {"type": "image_url", "image_url": {"url": IMAGE}}
     messages = [
@@ -88,7 +100,7 @@ async def test_the_request_passes_through(server):
     assert sent.headers["x-team"] == "a"
 
 
-async def test_typed_output(server):
+async def test_typed_output(server, vote_on):
     vote_on(server.llm())
     server.script(*PLACES)
     response = await ask(response_format=Place)
@@ -96,7 +108,7 @@ async def test_typed_output(server):
     assert server.requests[0].body["response_format"]["json_schema"]["name"] == "Place"
 
 
-async def test_the_hosts_cache_and_drop_params_change_nothing(server, monkeypatch):
+async def test_the_hosts_cache_and_drop_params_change_nothing(server, vote_on, monkeypatch):
     for name in ("input_callback", "success_callback", "_async_success_callback", "callbacks"):
         monkeypatch.setattr(litellm, name, [])
     monkeypatch.setattr(litellm, "cache", litellm.Cache())
@@ -110,7 +122,7 @@ async def test_the_hosts_cache_and_drop_params_change_nothing(server, monkeypatc
 
 
 @pytest.mark.parametrize("params", [{}, STREAM])
-async def test_callbacks_see_one_call_and_no_loser(server, monkeypatch, params):
+async def test_callbacks_see_one_call_and_no_loser(server, vote_on, monkeypatch, params):
     heard, messages = [], [{"role": "user", "content": str(uuid.uuid4())}]
 
     class Listener(CustomLogger):
@@ -136,7 +148,7 @@ async def test_callbacks_see_one_call_and_no_loser(server, monkeypatch, params):
     assert heard == [(["Lyon"], pytest.approx(cost))]
 
 
-async def test_a_seed_is_repeatable_and_does_not_collapse_the_vote(server):
+async def test_a_seed_is_repeatable_and_does_not_collapse_the_vote(server, vote_on):
     vote_on(server.llm())
     server.max_n = 1
     await ask(seed=3)
@@ -157,7 +169,7 @@ async def test_a_sampler_gives_the_requests_n_choices():
     assert len((await ask("ideas")).choices) == 1
 
 
-async def test_if_every_reply_is_cut_off_one_comes_back_as_such(server):
+async def test_if_every_reply_is_cut_off_one_comes_back_as_such(server, vote_on):
     vote_on(server.llm())
     server.reply = lambda received: Choice("It is in", "length")
     response = await ask(max_tokens=3)
@@ -175,14 +187,14 @@ async def test_if_every_reply_is_cut_off_one_comes_back_as_such(server):
         (Refusal(500), litellm.ServiceUnavailableError),
     ],
 )
-async def test_errors_are_litellms_own(server, fault, error):
+async def test_errors_are_litellms_own(server, vote_on, fault, error):
     vote_on(server.llm(retries=0))
     server.fault = lambda received: fault
     with pytest.raises(error):
         await ask()
 
 
-async def test_a_spent_budget_and_the_requests_timeout(server):
+async def test_a_spent_budget_and_the_requests_timeout(server, vote_on):
     vote_on(server.llm(budget=Budget(calls=1)))
     server.fault = lambda received: "hang"
     with pytest.raises(litellm.Timeout):
@@ -191,7 +203,7 @@ async def test_a_spent_budget_and_the_requests_timeout(server):
         await ask()
 
 
-async def test_bad_requests_are_refused_before_any_call(server):
+async def test_bad_requests_are_refused_before_any_call(server, vote_on):
     vote_on(server.llm())
     register_litellm("ideas", EnumerationSampler(server.llm()))
     tools = [{"type": "function", "function": {"name": "a"}}]
@@ -220,6 +232,6 @@ def test_bad_registrations(arguments, cause):
         register_litellm(*arguments)
 
 
-async def test_cancelling(server):
+async def test_cancelling(server, vote_on):
     vote_on(server.llm())
     await assert_cancelling_closes_the_requests(server, ask(), requests=1)

@@ -67,6 +67,11 @@ async def test_events_show_only_winners(model, shop):
     assert [part.content for part in parts[2:]] == [ANSWER]
 
 
+async def test_text_deltas_hold_only_the_winner(model, shop):
+    async with Agent(VotingModel(model), tools=shop.tools).run_stream(QUESTION) as result:
+        assert [text async for text in result.stream_text(delta=True)] == [ANSWER]
+
+
 def test_run_sync(server):
     # In a process of its own, since Pydantic AI leaves the loop of `run_sync` open.
     code = f"""
