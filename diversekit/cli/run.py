@@ -1,6 +1,7 @@
 """`diversekit run`."""
 
 import asyncio
+import logging
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -158,7 +159,11 @@ def _run(suite: Suite, out: Path, concurrency: int, as_json: bool) -> None:
 
 
 def _count(suite: Suite, as_json: bool) -> None:
-    counts = asyncio.run(suite.count_calls())
+    logging.disable(logging.WARNING)  # Any warning would be about the stand-in's replies.
+    try:
+        counts = asyncio.run(suite.count_calls())
+    finally:
+        logging.disable(logging.NOTSET)
     if as_json:
         print_json(
             {data: {k: c._asdict() for k, c in part.items()} for data, part in counts.items()}

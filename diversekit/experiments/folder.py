@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..batching import Batcher
 from ..errors import ConfigError, StorageError
@@ -16,6 +16,9 @@ from ..llm.cache import ReplyCache
 from ..llm.scope import call_scope
 from ..storage import StrPath, check_format, file_errors, format_header, read_text, write_atomically
 from .result import Result
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 _VERSION = 1
 
@@ -72,18 +75,10 @@ class RunFolder:
 
         Every reply bought within the block is journalled there, and replayed if asked for again.
         """
-        from filelock import FileLock, Timeout
-
-        # The system drops this lock when its process dies, so a kill leaves nothing to clean up.
-        lock = FileLock(self.path / "run.lock", blocking=False, thread_local=False)
-        with file_errors(self.path, "write"):
-            try:
-                await asyncio.to_thread(lock.acquire)
-            except Timeout as error:
-                raise StorageError(f"Another run is using {self.path}. Let it end.") from error
+        lock = await asyncio.to_thread(self._lock)
         try:
             await asyncio.to_thread(self._begin, json.loads(json.dumps(config)), examples, labels)
-            async with aclosing(ReplyCache(self._journal)) as journal:
+            async with aclosing(await asyncio.to_thread(ReplyCache, self._journal)) as journal:
                 with call_scope(cache=journal):
                     yield
         finally:
@@ -92,6 +87,18 @@ class RunFolder:
 
     async def append(self, result: Result) -> None:
         await self._appender.submit([result])
+
+    def _lock(self) -> "BaseFileLock":
+        from filelock import FileLock, Timeout
+
+        # The system drops this lock when its process dies, so a kill leaves nothing to clean up.
+        lock = FileLock(self.path / "run.lock", blocking=False, thread_local=False)
+        with file_errors(self.path, "write"):
+            try:
+                lock.acquire()
+            except Timeout as error:
+                raise StorageError(f"Another run is using {self.path}. Let it end.") from error
+        return lock
 
     def _begin(self, config: dict[str, Any], examples: Sequence[Example], labels: Any) -> None:
         if not self.header_path.exists():

@@ -3,6 +3,7 @@ import itertools
 import json
 
 import pytest
+from blockbuster import blockbuster_ctx
 
 from diversekit import (
     BestOfN,
@@ -268,3 +269,9 @@ async def test_a_dry_run_counts_calls_and_makes_none():
     assert counts["vote"].fewest == 1000 < counts["vote"].most
     assert counts["judge"].most == 6000
     assert sampler.llm.calls == []
+
+
+async def test_a_run_never_blocks_the_loop(tmp_path):
+    with blockbuster_ctx():
+        for out in (None, tmp_path, tmp_path):
+            assert (await compare({"p": parallel()}, sums(3), out=out)).complete
