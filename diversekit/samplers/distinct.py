@@ -101,11 +101,14 @@ class DistinctSampler(Sampler):
                 async for candidate in batch:
                     kept += 1
                     yield candidate
+            # The last problems explain a short set, so no error may hide behind the repeats.
+            problems[known:] = sorted(problems[known:], key=_is_error)
             asked += size or 0
             stuck = before == (kept, pace.repeats_in_a_row)
-            failed = any(isinstance(problem, DiversekitError) for problem in problems[known:])
+            failed = any(map(_is_error, problems[known:]))
             if not wanted or kept == wanted or stuck or failed:
                 return
+            # A fruitless top-up goes on here, since the caller would give up after three.
             if asked >= wanted and (kept or progress.rounds == 1):
                 return
         message = f"The last {pace.repeats_in_a_row} responses were repeats; there may be no more."
@@ -135,8 +138,10 @@ class DistinctSampler(Sampler):
     ) -> AsyncGenerator[Candidate, None]:
         """Draw once from the wrapped sampler, and yield up to `room` new candidates."""
         first_slot = request.ledger.slots.get(request.path, 0)
-        async with aclosing(in_slot_order(self.sampler.candidates(request), first_slot)) as runs:
+        async with aclosing(in_slot_order(self.sampler.attempt(request), first_slot)) as runs:
             async for run in runs:
+                if room == 0:  # Cutting the batch short would lose its usage and its cache entry.
+                    continue
                 keys = await self._keys(run)
                 try:
                     vectors = await progress.sieve.vectors(keys)
@@ -152,13 +157,16 @@ class DistinctSampler(Sampler):
                         yield candidate
                     else:
                         request.fail(repeat(candidate.text))
-                if room and not (room := room - sum(verdicts)):
-                    return
+                room = room and room - sum(verdicts)
 
     async def _keys(self, candidates: list[Candidate]) -> list[Hashable]:
         return await asyncio.to_thread(
             lambda: [key_of(c, self.key, self.expect) for c in candidates]
         )
+
+
+def _is_error(problem: Failure | DiversekitError) -> bool:
+    return isinstance(problem, DiversekitError)
 
 
 def _unchecked(candidate: Candidate, error: DiversekitError) -> Candidate:

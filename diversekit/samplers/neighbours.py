@@ -14,7 +14,7 @@ NEAREST = 16
 """How many neighbours a search gives."""
 
 # Up to this size, looking at every vector is as quick as walking a graph.
-_GRAPH_FROM = 1024
+_GRAPH_FROM = 8192
 _GRAPH_LINKS, _GRAPH_BREADTH = 16, 48
 
 

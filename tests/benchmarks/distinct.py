@@ -14,9 +14,8 @@ import zlib
 
 import numpy as np
 
-from diversekit import ParallelSampler, Sampler
+from diversekit import DistinctSampler, ParallelSampler, Sampler
 from diversekit.embedder import as_embedder
-from diversekit.samplers.distinct import DistinctSampler
 from diversekit.testing import ScriptedLLM
 
 from .recorded import SPLITS, load
@@ -125,9 +124,9 @@ async def draw_from_mock(n):
 
 
 async def scale():
-    await draw_from_mock(1100)  # Imports are not part of the cost.
+    await draw_from_mock(100)  # Imports are not part of the cost.
     print("n | kept | output tokens | CPU seconds | peak MB, outside FAISS")
-    for n in (500, 5000):
+    for n in (500, 5000, 20_000):
         started = time.process_time()
         samples = await draw_from_mock(n)
         seconds = time.process_time() - started

@@ -15,12 +15,15 @@ from diversekit import (
     Budget,
     Candidate,
     ConfigError,
+    DistinctSampler,
     EnumerationSampler,
     IterativeSampler,
     MissingExtraError,
+    MixtureSampler,
     NoCandidatesError,
     NumberAnswer,
     ParallelSampler,
+    PlannedSampler,
     Sampler,
     Samples,
     SchemaAnswer,
@@ -28,7 +31,6 @@ from diversekit import (
     TransientError,
 )
 from diversekit.embedder import LocalEmbedder, unit_rows
-from diversekit.samplers.distinct import DistinctSampler
 from diversekit.samplers.neighbours import Neighbours
 from diversekit.testing import ScriptedLLM
 
@@ -195,6 +197,30 @@ async def test_stops_soon_when_the_space_is_used_up(inner, n):
     assert "were repeats; there may be no more" in samples.failures[-1].message
 
 
+async def test_a_full_set_lets_the_wrapped_sampler_finish():
+    class Slow(Shuffled):
+        async def draw(self, request):
+            yield "car"
+            await asyncio.sleep(0.05)
+            self.finished = True
+
+    inner = Slow([], [])
+    await DistinctSampler(inner, embedder=by_words).sample("Name one.", 1)
+    assert inner.finished
+
+
+async def test_wraps_a_plan_and_a_mixture():
+    directions = ScriptedLLM("1. car\n2. automobile\n3. tram\n4. bike\n5. ferry")
+    writer = ScriptedLLM(lambda call: call.messages[-1]["content"].split()[-1])
+    planned = PlannedSampler(writer, planner=EnumerationSampler(directions))
+    samples = await DistinctSampler(planned, embedder=by_words).sample("Name one.", 3)
+    assert samples.texts == ["car", "tram", "bike"]
+
+    members = [ParallelSampler(ScriptedLLM(word)) for word in ("car", "automobile", "tram")]
+    samples = await DistinctSampler(MixtureSampler(members), embedder=by_words).sample("Name one.")
+    assert samples.texts == ["car", "tram"]
+
+
 async def test_objects_are_compared_by_their_values():
     embedded = []
 
@@ -256,6 +282,7 @@ async def test_refuses_what_cannot_work_before_any_call():
 
 @pytest.mark.parametrize("faiss", [True, False])
 def test_a_large_set_still_finds_its_near_twins(faiss, monkeypatch):
+    monkeypatch.setattr("diversekit.samplers.neighbours._GRAPH_FROM", 1024)
     if not faiss:
         monkeypatch.setitem(sys.modules, "faiss", None)
     chance, neighbours = np.random.default_rng(0), Neighbours()
