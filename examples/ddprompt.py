@@ -54,9 +54,7 @@ async def main(
         decision = await SelfConsistency(sampler).select(question)
 
     for candidate in decision.samples:
-        print(
-            f"cluster {candidate.meta['cluster']}, {candidate.meta['trigger']!r}: {candidate.answer}"
-        )
+        print(f"{candidate.answer} from {candidate.meta}")
     print(f"Answer: {decision.answer} ({decision.usage})")
 
 
