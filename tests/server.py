@@ -65,6 +65,7 @@ class Server:
         self.reply = lambda received: f"reply {next(numbers)}"
         self.fault = lambda received: None
         self.latency = lambda received: 0
+        self.on_sent = lambda received, choices, usage: None
         self.seconds_per_piece = 0
         self.max_n = None
         self.requests = []
@@ -163,6 +164,7 @@ class Server:
             if fault == "cut_stream":
                 request.transport.abort()
                 return response
+        self.on_sent(received, choices, usage)
         if usage:
             self.input_tokens += usage[0]
             self.output_tokens += usage[1]

@@ -13,9 +13,13 @@ def main():
     os.environ.update(
         OPENAI_BASE_URL=job["api_base"],
         OPENAI_API_KEY="no-key",
+        HF_HUB_OFFLINE="1",
         LITELLM_LOCAL_MODEL_COST_MAP="True",
         LITELLM_OFFLINE_MODE="true",
     )
+    import nltk
+
+    nltk.download = lambda *args, **kwargs: False  # Importing the package would fetch corpora.
     from openai.resources.chat.completions import Completions
     from verbalized_sampling import verbalize
 
