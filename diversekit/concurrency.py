@@ -1,19 +1,25 @@
 """Small asyncio tools that leave no task behind."""
 
 import asyncio
+import contextvars
 import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+# Not the loop's own threads: LiteLLM needs one of those for every call, and a scorer may be slow.
+_user_threads = ThreadPoolExecutor(32, thread_name_prefix="diversekit-user")
 
 
 async def call_user(function: Callable[..., Any], *args: Any) -> Any:
     """Call a user's function: await it if it is async, and keep it off the loop if it is not."""
     if inspect.iscoroutinefunction(function):
         return await function(*args)
-    result = await asyncio.to_thread(function, *args)
+    in_context = contextvars.copy_context().run
+    result = await asyncio.wrap_future(_user_threads.submit(in_context, function, *args))
     return await result if inspect.isawaitable(result) else result
 
 

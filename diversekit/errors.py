@@ -31,6 +31,13 @@ class NoCandidatesError(DiversekitError):
         """The empty set, with its usage and with what the model wrote in its `failures`."""
 
 
+class SelectionError(DiversekitError):
+    """Candidates were drawn, but the scorer, voter or stop rule could not choose among them."""
+
+    samples: "Samples"
+    """What was drawn. Pass it to `choose` to select again without paying for it twice."""
+
+
 class LLMError(DiversekitError):
     """A call to a model failed."""
 

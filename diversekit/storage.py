@@ -26,7 +26,7 @@ def file_errors(path: StrPath, action: str) -> Iterator[None]:
         reason = getattr(error, "strerror", None) or error
         raise StorageError(f"Cannot {action} {path}: {reason}.") from error
     except (ValueError, RecursionError) as error:
-        raise StorageError(f"Cannot {action} {path}: {str(error):.400}") from error
+        raise StorageError(f"Cannot {action} {path}: {error!s:.400}") from error
 
 
 def read_text(path: StrPath) -> str:

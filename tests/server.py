@@ -1,6 +1,7 @@
 """A real HTTP server on loopback that speaks OpenAI's, Anthropic's, Gemini's and Ollama's formats."""
 
 import asyncio
+import inspect
 import itertools
 import json
 import threading
@@ -150,8 +151,8 @@ class Server:
         choices = [c if isinstance(c, Choice) else Choice(c) for c in choices]
         written = sum(len((choice.text or "").split()) for choice in choices)
         usage = None if fault == "no_usage" else (len(received.prompt.split()) + 1, written)
-        if seconds := self.latency(received):
-            await asyncio.sleep(seconds)
+        if wait := self.latency(received):
+            await (wait if inspect.isawaitable(wait) else asyncio.sleep(wait))
         if not received.stream:
             response = web.json_response(wire.whole(choices, usage))
         else:

@@ -27,7 +27,9 @@ from .fake_model import FakeTransport, reply_to
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 # The agent examples need a model that calls tools, and run in tests/integrations.
-EXAMPLES = [p for p in sorted(ROOT.glob("examples/*.py")) if not p.name.startswith(("agent", "mcp"))]
+EXAMPLES = [
+    p for p in sorted(ROOT.glob("examples/*.py")) if not p.name.startswith(("agent", "mcp"))
+]
 BLOCK = re.compile(r"^( *)```(\w+)(?: title=\"(.+)\")?\n(.*?)^\1```", re.M | re.S)
 
 pytestmark = pytest.mark.model  # Some pages embed.

@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 
 from ..candidate import Failure
 from ..digest import digest
-from ..errors import DiversekitError, NoCandidatesError
+from ..errors import DiversekitError, NoCandidatesError, SelectionError
 from ..example import Example
 from ..llm.scope import call_scope
 from ..metrics import semantic_diversity
 from ..metrics.flow import extract_flows, flow_diversity
 from ..samplers import Sampler
 from ..samples import Samples
-from ..selection import SelectionError
 from ..usage import Meter, track_usage
 from .experiment import Experiment, Strategy
 from .grading import cost_metrics, full_cost, grade

@@ -67,7 +67,7 @@ def _causes(error: BaseException | None) -> str:
     """The text of an error and of those behind it, where LiteLLM leaves the real reason."""
     texts: list[str] = []
     while error is not None and len(texts) < 8:
-        texts.append(f"{type(error).__name__} {str(error):.2000}")
+        texts.append(f"{type(error).__name__} {error!s:.2000}")
         error = error.__cause__ or error.__context__
     return " ".join(texts)
 

@@ -10,7 +10,7 @@ from ..extras import require
 from .transport import STOPPED, Call, Completion, Transport
 
 if TYPE_CHECKING:
-    from .local_model import LocalModel, Row
+    from .local_model import Row
 
 _BATCH_ROWS = 32
 

@@ -33,7 +33,6 @@ class _Progress:
     """`request.seen`, with what the current round has kept."""
     texts: set[str] = field(default_factory=set)
     caught_up_to: int = 0
-    rounds: int = 0
 
     def add(self, candidate: Candidate) -> None:
         self.seen.append(candidate)
@@ -88,12 +87,12 @@ class DistinctSampler(Sampler):
         progress = request.memo(self._begin, request.question)
         await progress.sieve.prepare()
         await self._catch_up(progress, request)
-        progress.rounds += 1
+        top_up = request.ledger.top_up
         pace, problems, wanted = progress.pace, request.ledger.problems, request.wanted
         kept = asked = 0
         while not pace.used_up:
             size = wanted and pace.next_batch(wanted - kept)
-            if wanted and size and progress.rounds == 1:  # The caller may not want a top-up.
+            if wanted and size and not top_up:
                 size = min(size, wanted - asked)
             before, known = (kept, pace.repeats_in_a_row), len(problems)
             inner = request.child("distinct", wanted=size, seen=progress.seen)
@@ -109,7 +108,7 @@ class DistinctSampler(Sampler):
             if not wanted or kept == wanted or stuck or failed:
                 return
             # A fruitless top-up goes on here, since the caller would give up after three.
-            if asked >= wanted and (kept or progress.rounds == 1):
+            if asked >= wanted and (kept or not top_up):
                 return
         message = f"The last {pace.repeats_in_a_row} responses were repeats; there may be no more."
         request.fail(Failure(cause="repeat", message=message))

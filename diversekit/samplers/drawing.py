@@ -26,6 +26,8 @@ MAX_N = 100_000
 _MAX_ROUND = 1024
 # Rounds in a row that may give nothing. One that ends in an error has had its retries already.
 _PATIENCE, _PATIENCE_WITH_ERRORS = 3, 2
+# A small wave can be all duds by chance, which says little about the next one.
+_BAD_LUCK = ("cut_off", "empty", "unreadable")
 
 _SHORT = Failure(cause="short", message="The model gave fewer responses than were asked for.")
 
@@ -51,10 +53,9 @@ class Drawing:
         self.stopped = False
         """Whether drawing more is pointless: the budget is spent, say, or the server is gone."""
         self._draw = draw
-        self._top_up = top_up
         self._error: DiversekitError | None = None
         self._seen, cursor = _starting_point(seen)
-        self._ledger = Ledger(seed, dict(cursor.slots))
+        self._ledger = Ledger(seed, dict(cursor.slots), top_up)
         self._request = DrawRequest(messages, None, self._seen, params, cursor.root, self._ledger)
 
     @property
@@ -75,11 +76,11 @@ class Drawing:
             check_count("n", count, most=MAX_N)
         goal = len(self.candidates) + (count or 1)
         untried, fruitless = count or 1, 0
-        problems = self._ledger.problems
+        problems, top_up = self._ledger.problems, self._ledger.top_up
         problems.clear()
-        while len(self.candidates) < goal and not self.stopped and (self._top_up or untried):
+        while len(self.candidates) < goal and not self.stopped and (top_up or untried):
             before, known = len(self.candidates), len(problems)
-            wanted = min(goal - before if self._top_up else untried, _MAX_ROUND)
+            wanted = min(goal - before if top_up else untried, _MAX_ROUND)
             untried = max(0, untried - wanted)
             async with aclosing(self._round(count and wanted)) as arrivals:
                 async for candidate in arrivals:
@@ -89,9 +90,11 @@ class Drawing:
             if errors:
                 self._error = (fatal or errors)[-1]
             fruitless = fruitless + 1 if len(self.candidates) == before else 0
-            self.stopped = bool(fatal) or fruitless >= (
-                _PATIENCE_WITH_ERRORS if errors else _PATIENCE
-            )
+            gave_up = fruitless >= (_PATIENCE_WITH_ERRORS if errors else _PATIENCE)
+            unlucky = bool(problems) and getattr(problems[-1], "cause", None) in _BAD_LUCK
+            self.stopped = bool(fatal) or (gave_up and not unlucky)
+            if gave_up:
+                break
         self._account_for(goal - len(self.candidates), exact=count is not None)
 
     async def _round(self, wanted: int | None) -> AsyncGenerator[Candidate, None]:

@@ -12,6 +12,7 @@ from ..messages import Message, rewrite_question
 from .base import Sampler
 from .memory import fingerprint
 from .request import DrawRequest
+from .styles import CompactStyle
 
 LEVELS = " > "
 """What separates the levels in a direction, from the broadest down."""
@@ -107,8 +108,22 @@ class Plan:
 
 
 def _planning(messages: list[Message], parent: str) -> list[Message]:
-    within = f' The idea must be a specific case of "{parent}".' if parent else ""
-    return rewrite_question(
-        messages,
-        lambda task: f'Name an idea, in a few words, for a response to this: "{task}"{within}',
-    )
+    return rewrite_question(messages, lambda task: _ask_for_direction(task, parent))
+
+
+def _ask_for_direction(task: str, parent: str = "") -> str:
+    within = f' It must be a specific case of "{parent}".' if parent else ""
+    return f'Name a specific subject or approach, in two to five words, for this task: "{task}"{within}'
+
+
+# Without an example of how short a direction is, small models write the responses themselves.
+DIRECTIONS_STYLE = CompactStyle(
+    {
+        _ask_for_direction("Write a poem."): (
+            *("a lost house key", "first snow in Cairo", "envy between twins", "the night shift"),
+        ),
+        _ask_for_direction("Estimate the height of a tower."): (
+            *("measure its shadow", "time a falling stone", "count the stairs"),
+        ),
+    }
+)

@@ -15,7 +15,7 @@ from .base import Sampler
 from .enumeration import EnumerationSampler
 from .memory import Memory, repeat
 from .parallel import ParallelSampler
-from .plan import Plan
+from .plan import DIRECTIONS_STYLE, Plan
 from .request import DrawRequest
 
 
@@ -43,7 +43,7 @@ class PlannedSampler(Sampler):
         elif expect is not None:
             raise ConfigError("Pass expect to the sampler that writes.")
         if planner is None and hasattr(writer, "llm"):
-            planner = EnumerationSampler(writer.llm)
+            planner = EnumerationSampler(writer.llm, style=DIRECTIONS_STYLE)
         if not isinstance(planner, Sampler):
             raise ConfigError("PlannedSampler needs a planner, such as EnumerationSampler(llm).")
         self.writer, self.planner = writer, planner

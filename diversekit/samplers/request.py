@@ -18,6 +18,7 @@ class Ledger:
 
     seed: int | None
     slots: dict[str, int]
+    top_up: bool = True
     problems: list[Failure | DiversekitError] = field(default_factory=list)
     memos: dict[tuple[str, object], Any] = field(default_factory=dict)
 

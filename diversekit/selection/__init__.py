@@ -3,7 +3,7 @@
 from .best_of_n import BestOfN, SelfConsistency
 from .choose import choose, choose_sync
 from .confident import Confident
-from .decision import Decision, SelectionError
+from .decision import Decision
 from .judge import JudgeScorer
 from .reward import RewardModelScorer
 from .scorer import LogprobScorer, Scorer
@@ -23,7 +23,6 @@ __all__ = [
     "Progress",
     "RewardModelScorer",
     "Scorer",
-    "SelectionError",
     "SelfConsistency",
     "StopRule",
     "TopScoreVoter",

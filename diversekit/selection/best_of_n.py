@@ -20,7 +20,6 @@ from .stopping import Decided, GoodEnough, Progress, StopRuleLike
 from .voters import MajorityVoter, TopScoreVoter, VoterLike
 
 _DECIDED = Decided()
-_BAD_LUCK = ("cut_off", "empty", "unreadable")
 
 
 class BestOfN:
@@ -97,8 +96,6 @@ class BestOfN:
             wave = min(max(needed, self.min_wave), remaining)
             remaining -= wave
             await count.add(await drawing.fill(wave))
-            if drawing.failures and drawing.failures[-1].cause in _BAD_LUCK:
-                drawing.stopped = False  # A small wave can be all duds by chance.
             if drawing.stopped:
                 return "interrupted"
             needed = await self._needed(count, remaining)

@@ -9,11 +9,11 @@ from ..answers import AnswerFormat, Tally
 from ..answers.tally import Grouping
 from ..candidate import Candidate, Failure
 from ..concurrency import call_user
-from ..errors import BudgetExceededError, ConfigError
+from ..errors import BudgetExceededError, ConfigError, SelectionError
 from ..messages import Prompt
 from ..samples import Samples
 from ..usage import Usage
-from .decision import Decision, SelectionError
+from .decision import Decision
 from .reading import default_format
 from .scorer import Scorer, ScorerLike, as_scorer, is_lasting
 from .voters import MajorityVoter, TopScoreVoter, Voter, VoterLike, as_voter, ranking

@@ -5,7 +5,6 @@ from typing import Any
 
 from ..answers import Tally
 from ..candidate import Candidate, Failure
-from ..errors import DiversekitError
 from ..samples import Samples
 from ..usage import Usage
 
@@ -32,10 +31,3 @@ class Decision:
     """Everything that the selection spent, judging included."""
     score_failures: dict[int, Failure] = field(default_factory=dict, repr=False)
     """Why the scorer failed, by position in `samples`."""
-
-
-class SelectionError(DiversekitError):
-    """Candidates were drawn, but the scorer, voter or stop rule could not choose among them."""
-
-    samples: Samples
-    """What was drawn. Pass it to `choose` to select again without paying for it twice."""

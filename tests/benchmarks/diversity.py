@@ -54,7 +54,11 @@ PARAGRAPHS = dict.fromkeys(
     ]
 )
 # Prompts, n, and the tokens allowed for one response.
-SUITES = {"short": (SHORT, 10, 40), "hundred": (HUNDRED, 100, 40), "paragraphs": (PARAGRAPHS, 6, 200)}
+SUITES = {
+    "short": (SHORT, 10, 40),
+    "hundred": (HUNDRED, 100, 40),
+    "paragraphs": (PARAGRAPHS, 6, 200),
+}
 
 METHODS = {
     "independent": ParallelSampler,
@@ -161,7 +165,9 @@ def parse_arguments():
     parser.add_argument("--peer-python", help="a Python that has verbalized-sampling")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--temperature", type=float, help="not sent unless given")
-    parser.add_argument("--seconds", type=float, default=600, help="then a method keeps what it has")
+    parser.add_argument(
+        "--seconds", type=float, default=600, help="then a method keeps what it has"
+    )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--log", help="append every response to this JSON Lines file")
     return parser.parse_args()

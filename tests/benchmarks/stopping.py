@@ -89,6 +89,15 @@ def reading(answer, row):
     return UNREADABLE if failed or no_such_option else str(answer).lower()
 
 
+def questions_of(folder, source, split):
+    """The recorded answers and the gold of each question that has enough for a full vote."""
+    return [
+        ([reading(answer, row) for answer in row["answers"]], str(row["gold"]).lower())
+        for row in load(folder, source, split)
+        if len(row["answers"]) >= CEILING
+    ]
+
+
 async def run_engine(votes, gold, stop, min_wave=1):
     """For each vote: 100 if it is right, and the samples and requests that the model got."""
     results = []
@@ -138,11 +147,10 @@ async def measure(folder, split, shuffles):
     """The engine's results and the replay's: a row of means for each rule, set and question."""
     counted, replayed = (defaultdict(lambda: defaultdict(list)) for _ in range(2))
     for source in SHUFFLES:
-        rows = [row for row in load(folder, source, split) if len(row["answers"]) >= CEILING]
+        rows = questions_of(folder, source, split)
         print(f"{source}: {len(rows)} questions", flush=True)
         few, many = random.Random(0), np.random.default_rng(0)
-        for row in rows:
-            answers, gold = [reading(a, row) for a in row["answers"]], str(row["gold"]).lower()
+        for answers, gold in rows:
             votes = [few.sample(answers, CEILING) for _ in range(shuffles or SHUFFLES[source])]
             expected = replay(votes, gold, RULES)
             for name, rule in RULES.items():

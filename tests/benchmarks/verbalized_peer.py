@@ -26,7 +26,9 @@ def main():
     usages, create = [], Completions.create
 
     def metered(self, **request):
-        response = create(self, **request | {"model": job["model"], "max_tokens": job["max_tokens"]})
+        response = create(
+            self, **request | {"model": job["model"], "max_tokens": job["max_tokens"]}
+        )
         usages.append(response.usage)
         return response
 

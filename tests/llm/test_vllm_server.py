@@ -74,7 +74,7 @@ async def test_stops_a_server_that_never_gets_ready(is_running):
 
 async def test_stops_when_cancelled(is_running):
     with pytest.raises(TimeoutError):
-        async with asyncio.timeout(None) as deadline, serve_vllm("model"):  # noqa: PT012
+        async with asyncio.timeout(None) as deadline, serve_vllm("model"):
             deadline.reschedule(0)
             await asyncio.sleep(60)
     assert not is_running()

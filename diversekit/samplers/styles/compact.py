@@ -1,7 +1,7 @@
 """Short answers on one line, which costs about half the tokens of a numbered list."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ...errors import ConfigError
 from ...messages import Message, rewrite_question
@@ -10,18 +10,23 @@ from .style import Ask, Style
 from .tidy import tidy
 
 _ASK = "Request: {}\n\nGive {} different answers on one line, separated by commas."
-# Told to use commas, small models number their lists anyway. Shown an example, they do not.
-_EXAMPLE: list[Message] = [
-    {"role": "user", "content": _ASK.format("Name a color.", 4)},
-    {"role": "assistant", "content": "Red, Teal, Ochre, Violet"},
-]
+_COLORS = {"Name a color.": ("Red", "Teal", "Ochre", "Violet")}
 _ITEM = re.compile(r'(?:"[^"\n]{0,200}"|\([^()\n]{0,200}\)|,(?=\d{3}\b)|[^,;\n，、])+')
 _LISTED = re.compile(r"^\s*(\d+[.)]|[-*•]) ", re.M)
 _PREAMBLE = re.compile(r"\A\s*(Sure|Certainly|Of course|Here)\b[^:\n]{0,200}(:|\Z)")
 
 
 class CompactStyle(Style):
-    """For answers of a few words that hold no comma."""
+    """For answers of a few words that hold no comma.
+
+    Told to use commas, small models number their lists anyway. Shown an example, they do not.
+    """
+
+    def __init__(self, examples: Mapping[str, Sequence[str]] = _COLORS) -> None:
+        self._examples: list[Message] = []
+        for request, answers in examples.items():
+            self._examples.append({"role": "user", "content": _ASK.format(request, len(answers))})
+            self._examples.append({"role": "assistant", "content": ", ".join(answers)})
 
     def render(self, ask: Ask) -> list[Message]:
         if ask.json_schema:
@@ -34,7 +39,7 @@ class CompactStyle(Style):
         start = next(
             at for at, m in enumerate(messages) if m["role"] not in ("system", "developer")
         )
-        return [*messages[:start], *_EXAMPLE, *messages[start:]]
+        return [*messages[:start], *self._examples, *messages[start:]]
 
     def parse(self, reply: str, ask: Ask, complete: bool) -> Sequence[str]:
         line = _PREAMBLE.sub("", reply).strip()

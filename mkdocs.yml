@@ -1,0 +1,70 @@
+site_name: diversekit
+site_description: Responses that really differ, and the right one among them, for the fewest tokens.
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.footer, navigation.sections]
+  palette:
+    - {media: "(prefers-color-scheme: light)", scheme: default, primary: teal}
+    - {media: "(prefers-color-scheme: dark)", scheme: slate, primary: teal}
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - tables
+  - toc: {permalink: true, toc_depth: 2}
+
+validation:
+  anchors: warn
+  omitted_files: warn
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            filters: ["!^_"]
+            merge_init_into_class: true
+            separate_signature: true
+            show_root_heading: true
+            show_root_full_path: false
+            show_signature_annotations: true
+            show_source: false
+            docstring_options: {warn_unknown_params: false, warn_missing_types: false}
+
+nav:
+  - index.md
+  - Sample:
+      - models.md
+      - samplers.md
+      - which-sampler.md
+      - large-sets.md
+      - distinct.md
+  - Select:
+      - answers.md
+      - selection.md
+      - stopping.md
+      - ddprompt.md
+  - Agents:
+      - agents/index.md
+      - agents/litellm.md
+      - agents/langchain.md
+      - agents/pydantic-ai.md
+      - agents/mcp.md
+      - agents/other.md
+  - Experiment:
+      - experiments.md
+      - data.md
+      - metrics.md
+      - ray.md
+      - papers.md
+  - Reference:
+      - cli.md
+      - testing.md
+      - files.md
+      - speed.md
+      - reference.md
+      - contributing.md
+      - changelog.md

@@ -1,0 +1,34 @@
+"""Times diversekit beside its peers, which must be installed: its-hub[lm] and dspy.
+
+python -m tests.benchmarks.speed DATA [--only SECTION ...]
+"""
+
+import argparse
+import asyncio
+import os
+
+from diversekit.llm.litellm_loader import load_litellm
+
+from . import commands, local, overhead, queue, votes
+
+SECTIONS = {
+    "overhead": overhead.main,
+    "commands": commands.main,
+    "votes": votes.main,
+    "queue": queue.main,
+    "local": local.main,
+    "real-votes": votes.real,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", help="the folder that holds recorded/ and benchmarks/")
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
+    parser.add_argument("--questions", type=int, default=600, help="for votes")
+    parser.add_argument("--vllm", nargs=2, metavar=("MODEL", "URL"), help="for real-votes")
+    options = parser.parse_args()
+    os.environ["DO_NOT_TRACK"] = "1"
+    load_litellm()  # Before a peer can import it with its downloads on.
+    for name in options.only:
+        print(f"\n## {name}\n", flush=True)
+        asyncio.run(SECTIONS[name](options))

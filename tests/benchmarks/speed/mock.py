@@ -1,0 +1,64 @@
+"""The mock server in a process of its own, so that its CPU is not counted as a client's."""
+
+import asyncio
+import json
+import random
+import re
+import subprocess
+import sys
+from collections import Counter
+from contextlib import contextmanager
+
+from diversekit import Call
+
+from ...fake_model import reply_to
+from ...server import Server
+
+SLOTS, MEDIAN_SECONDS = 128, 0.5
+
+
+@contextmanager
+def mock(votes=None):
+    """Yield the URL of a server that answers at once or, given `votes`, replays them in real time."""
+    command = [sys.executable, "-m", __name__]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as child:
+        print(json.dumps(votes), file=child.stdin, flush=True)
+        yield child.stdout.readline().strip() + "/v1"
+
+
+def answer_at_once(server):
+    def reply(received):
+        server.requests.clear()
+        if "[[ ##" in received.prompt:  # DSPy's own format.
+            return "[[ ## answer ## ]]\n18\n\n[[ ## completed ## ]]"
+        return reply_to(Call(received.body["messages"], received.body)).text
+
+    server.reply = reply
+
+
+def replay(server, votes):
+    """Each choice holds a slot for a log-normal time, and frees it if the client goes away."""
+    slots, asked, chance = asyncio.Semaphore(SLOTS), Counter(), random.Random(0)
+
+    def reply(received):
+        server.requests.clear()
+        question = int(re.search(r"\d+", received.prompt)[0])
+        asked[question] += 1
+        return votes[question][(asked[question] - 1) % len(votes[question])]
+
+    async def generate():
+        async with slots:
+            await asyncio.sleep(MEDIAN_SECONDS * chance.lognormvariate(0, 0.4))
+
+    server.reply = reply
+    server.latency = lambda received: asyncio.gather(*(generate() for _ in range(received.n)))
+
+
+if __name__ == "__main__":
+    with Server() as server:
+        votes = json.loads(input())
+        replay(server, votes) if votes else answer_at_once(server)
+        print(server.url, flush=True)
+        sys.stdin.read()
