@@ -1,4 +1,7 @@
-"""Ten different names, then five more. Usage: python examples/names.py [MODEL [API_BASE]]"""
+"""Ten different names, then five more.
+
+python examples/names.py [MODEL [API_BASE]]
+"""
 
 import asyncio
 import sys

@@ -1,4 +1,7 @@
-"""Typed objects that differ in meaning. Usage: python examples/synthetic_data.py [MODEL [API_BASE]]"""
+"""Typed objects that differ in meaning.
+
+python examples/synthetic_data.py [MODEL [API_BASE]]
+"""
 
 import asyncio
 import sys

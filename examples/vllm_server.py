@@ -1,4 +1,7 @@
-"""Start a vLLM server, sample, and stop it. Usage: python examples/vllm_server.py [MODEL]"""
+"""Start a vLLM server, sample, and stop it.
+
+python examples/vllm_server.py [MODEL]
+"""
 
 import asyncio
 import sys

@@ -8,34 +8,11 @@ from diversekit import Reply
 from diversekit.messages import text_of
 from diversekit.testing import ScriptedTransport
 
-WORDS = [
-    "amber",
-    "basil",
-    "cedar",
-    "delta",
-    "ember",
-    "fjord",
-    "grove",
-    "harbor",
-    "iris",
-    "juniper",
-    "kelp",
-    "lagoon",
-    "meadow",
-    "nectar",
-    "onyx",
-    "pebble",
-    "quartz",
-    "river",
-    "saffron",
-    "tundra",
-    "umber",
-    "violet",
-    "willow",
-    "xenon",
-    "yarrow",
-    "zephyr",
-]
+WORDS = re.findall(
+    r"\w+",
+    "amber basil cedar delta ember fjord grove harbor iris juniper kelp lagoon meadow nectar "
+    "onyx pebble quartz river saffron tundra umber violet willow xenon yarrow zephyr",
+)
 _numbers = itertools.count()
 
 

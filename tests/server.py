@@ -1,4 +1,4 @@
-"""A real HTTP server on loopback that speaks OpenAI's, Anthropic's, Gemini's and Ollama's formats."""
+"""An HTTP server on loopback that speaks OpenAI's, Anthropic's, Gemini's and Ollama's formats."""
 
 import asyncio
 import inspect

@@ -17,7 +17,7 @@ _NAMES_N = re.compile(r"(?<![\w\\/-])n(?![\w/-])|n_cmpl|candidate_?count|multipl
 
 
 class ChoiceFetcher:
-    """Asks for many choices at once, and remembers when the provider rejects, caps or ignores `n`."""
+    """Asks for many choices at once, and remembers the cap of a provider that rejects `n`."""
 
     def __init__(self, transport: Transport) -> None:
         self._transport = transport

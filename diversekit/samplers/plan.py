@@ -113,7 +113,8 @@ def _planning(messages: list[Message], parent: str) -> list[Message]:
 
 def _ask_for_direction(task: str, parent: str = "") -> str:
     within = f' It must be a specific case of "{parent}".' if parent else ""
-    return f'Name a specific subject or approach, in two to five words, for this task: "{task}"{within}'
+    wanted = "Name a specific subject or approach, in two to five words"
+    return f'{wanted}, for this task: "{task}"{within}'
 
 
 # Without an example of how short a direction is, small models write the responses themselves.

@@ -149,8 +149,8 @@ async def main(options):
             counts = [await count(*pair) for pair in zip(prompts, result["sets"], strict=True)]
             out, read = (result[kind] / len(prompts) for kind in ("output_tokens", "input_tokens"))
             rate = 1000 * mean(counts) / max(out, 1)
-            row = f"{mean(counts):.1f} | {rate:.0f} | {out:.0f} | {read:.0f} | {result['seconds']:.0f}"
-            print(f"| {name} | {row} |", flush=True)
+            row = f"{mean(counts):.1f} | {rate:.0f} | {out:.0f} | {read:.0f}"
+            print(f"| {name} | {row} | {result['seconds']:.0f} |", flush=True)
             if options.log:
                 with open(options.log, "a") as log:
                     print(json.dumps({"method": name, "counts": counts, **result}), file=log)

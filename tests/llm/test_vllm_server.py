@@ -73,7 +73,7 @@ async def test_stops_a_server_that_never_gets_ready(is_running):
 
 
 async def test_stops_when_cancelled(is_running):
-    with pytest.raises(TimeoutError):
+    with pytest.raises(TimeoutError):  # noqa: PT012
         async with asyncio.timeout(None) as deadline, serve_vllm("model"):
             deadline.reschedule(0)
             await asyncio.sleep(60)

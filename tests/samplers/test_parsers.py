@@ -22,7 +22,10 @@ LISTS = [
     ('1. "a"\n2. **b**\n3. "c" or "d"', ["a", "b", '"c" or "d"']),
     ("**1.** a\n**2.** b", ["a", "b"]),
     ("**1. Tea** is hot\n**2. Ice**", ["**Tea** is hot", "Ice"]),
-    (f"### 1. Tea\n1. Boil.\n2. Pour.\n\n---\n\n### 2. Code\n{CODE}", ["Tea\n1. Boil.\n2. Pour.", f"Code\n{CODE}"]),
+    (
+        f"### 1. Tea\n1. Boil.\n2. Pour.\n\n---\n\n### 2. Code\n{CODE}",
+        ["Tea\n1. Boil.\n2. Pour.", f"Code\n{CODE}"],
+    ),
     (f"**Response 1:**\n{TEA}\n\n**Response 2:** b", [TEA, "b"]),
     (f"**Number 1: x**\n\n{TEA}\n\n**Number 2: y**", [f"**x**\n\n{TEA}", "y"]),
     (f"1. {CODE}\n2. {CODE}", [CODE, CODE]),
@@ -31,7 +34,10 @@ LISTS = [
     (f"1. {TEA}\n\n2. {TEA}\n\n3. {TOAST}", [TEA, TEA, TOAST]),
     ("1. def f():\n    return 1\n2. b", ["def f():\n    return 1", "b"]),
     ("1. a\n\nmore of a\n2. b\n\nmore of b", ["a\n\nmore of a", "b\n\nmore of b"]),
-    ("1. It holds\n2.5 litres.\n2. It was\n1999. So there.", ["It holds\n2.5 litres.", "It was\n1999. So there."]),
+    (
+        "1. It holds\n2.5 litres.\n2. It was\n1999. So there.",
+        ["It holds\n2.5 litres.", "It was\n1999. So there."],
+    ),
     ("1. 7\n2. -11\n3. 1.5", ["7", "-11", "1.5"]),
     ("1. a\n2. b\n4. c", ["a", "b", "c"]),
     ("1. a\n1. b\n1. c", ["a", "b", "c"]),
@@ -46,7 +52,7 @@ LISTS = [
     ('{"responses": ["a", "b"]}', ["a", "b"]),
     ("1. \n2. [Response 2]\n3. ...", []),
     ("Just one.\nOn two lines.", ["Just one.\nOn two lines."]),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize(("reply", "items"), LISTS)
@@ -142,7 +148,23 @@ def test_a_json_prefix_gives_a_prefix_of_the_items(items, end):
     assert (json_items(reply), early) == (items, items[: len(early)])
 
 
-FRAGMENTS = ["1. ", "2. ", "\n", "```", "- ", "**", "<Solution 1>", "</Solution>", "{", "[", '"', " ", "a", ";", ","]  # fmt: skip
+FRAGMENTS = [
+    "1. ",
+    "2. ",
+    "\n",
+    "```",
+    "- ",
+    "**",
+    "<Solution 1>",
+    "</Solution>",
+    "{",
+    "[",
+    '"',
+    " ",
+    "a",
+    ";",
+    ",",
+]
 every_style = pytest.mark.parametrize("name", EnumerationSampler.styles)
 
 

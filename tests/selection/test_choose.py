@@ -1,9 +1,6 @@
 import pytest
 
-from diversekit.answers import NumberAnswer
-from diversekit.candidate import Candidate
-from diversekit.errors import ConfigError
-from diversekit.selection import (
+from diversekit import (
     ConsensusVoter,
     MajorityVoter,
     SelectionError,
@@ -13,6 +10,9 @@ from diversekit.selection import (
     choose,
     choose_sync,
 )
+from diversekit.answers import NumberAnswer
+from diversekit.candidate import Candidate
+from diversekit.errors import ConfigError
 
 from .helpers import Q, sampler, tool_reply
 

@@ -5,10 +5,7 @@ import re
 
 import pytest
 
-from diversekit.candidate import Candidate, Reply
-from diversekit.errors import AuthError, ConfigError, ModelNotFoundError, PromptTooLongError
-from diversekit.llm import Budget
-from diversekit.selection import (
+from diversekit import (
     BestOfN,
     GoodEnough,
     JudgeScorer,
@@ -18,6 +15,9 @@ from diversekit.selection import (
     SelectionError,
     choose,
 )
+from diversekit.candidate import Candidate, Reply
+from diversekit.errors import AuthError, ConfigError, ModelNotFoundError, PromptTooLongError
+from diversekit.llm import Budget
 from diversekit.testing import ScriptedLLM
 
 from .helpers import Q, sampler, tool_reply, waves

@@ -5,12 +5,7 @@ import threading
 
 import pytest
 
-from diversekit.answers import AnswerFormat, NumberAnswer, TextAnswer
-from diversekit.candidate import Reply
-from diversekit.errors import AuthError, ConfigError, NoCandidatesError, RequestRejectedError
-from diversekit.llm import LLM, Budget, Completion, Transport
-from diversekit.samplers import EnumerationSampler, IterativeSampler, ParallelSampler, Sampler
-from diversekit.selection import (
+from diversekit import (
     BestOfN,
     Confident,
     GoodEnough,
@@ -21,6 +16,11 @@ from diversekit.selection import (
     TopScoreVoter,
     WeightedVoter,
 )
+from diversekit.answers import AnswerFormat, NumberAnswer, TextAnswer
+from diversekit.candidate import Reply
+from diversekit.errors import AuthError, ConfigError, NoCandidatesError, RequestRejectedError
+from diversekit.llm import LLM, Budget, Completion, Transport
+from diversekit.samplers import EnumerationSampler, IterativeSampler, ParallelSampler, Sampler
 from diversekit.testing import ScriptedLLM
 
 from .helpers import Q, sampler, tool_reply, waves

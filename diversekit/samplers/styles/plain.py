@@ -14,7 +14,7 @@ class PlainStyle(Style):
 
 
 class ChatTurnsStyle(PlainStyle):
-    """Earlier responses as the model's own turns. Pasted into one message, small models copy them."""
+    """Earlier responses as the model's own turns: small models copy those pasted into a message."""
 
     def render(self, ask: Ask) -> list[Message]:
         messages = super().render(ask)

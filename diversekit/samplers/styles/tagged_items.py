@@ -6,7 +6,7 @@ from .tidy import tidy
 
 
 def tagged_items(reply: str, tag: str, complete: bool) -> list[str]:
-    """The finished items. The next tag, or the end of a complete reply, stands in for a lost one."""
+    """The finished items. The next tag, or a complete reply's end, stands in for a lost one."""
     edge = re.compile(rf"(?:\*\*)?<(/?)(?:New )?{re.escape(tag)}(?: ?(?:\d+|N))?>(?:\*\*)?", re.I)
     before, *pieces = edge.split(reply)
     slashes, texts = pieces[::2], pieces[1::2]

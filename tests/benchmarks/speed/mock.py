@@ -19,7 +19,7 @@ SLOTS, MEDIAN_SECONDS = 128, 0.5
 
 @contextmanager
 def mock(votes=None):
-    """Yield the URL of a server that answers at once or, given `votes`, replays them in real time."""
+    """The URL of a server that answers at once or, given `votes`, replays them in real time."""
     command = [sys.executable, "-m", __name__]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True

@@ -42,7 +42,6 @@ async def main(options):
     print("Served in order:", admitted == [f"{number}" for number in range(CALLS)])
     print("Answered:", sum(len(task.result()) for task in tasks))
     print(f"CPU while waiting: {min(idle, default=float('nan')):.1%} of a core")
-    print(
-        f"Longest stall: {stalls[-1] * 1000:.0f} ms; 99th percentile: {stalls[-len(stalls) // 100] * 1000:.0f} ms"
-    )
+    print(f"Longest stall: {stalls[-1] * 1000:.0f} ms")
+    print(f"99th percentile: {stalls[-len(stalls) // 100] * 1000:.0f} ms")
     print("Stalls over 50 ms:", sum(stall > 0.05 for stall in stalls))
