@@ -8,6 +8,7 @@ import click
 
 from ..answers import AnswerFormat
 from ..ddprompt import DDPromptSampler, TriggerRouter
+from ..errors import SelectionError
 from ..llm import LLM
 from ..samplers import ParallelSampler, Sampler
 from ..selection import (
@@ -22,7 +23,6 @@ from ..selection import (
     MajorityVoter,
     RewardModelScorer,
     Scorer,
-    SelectionError,
     StopRule,
     TopScoreVoter,
     Voter,
