@@ -1,6 +1,7 @@
 """Each trigger's accuracy in each cluster, from outcomes with gaps in them.
 
 `outcomes` is a table for each cluster, questions by triggers: 1 right, 0 wrong, NaN unknown.
+`sizes` weighs the clusters in the overall rates, where the tables are samples of larger ones.
 """
 
 from __future__ import annotations
@@ -36,17 +37,19 @@ def ranking(rates: Array) -> list[int]:
     return order
 
 
-def raw_rates(outcomes: Sequence[Array]) -> Rates:
+def raw_rates(outcomes: Sequence[Array], sizes: Sequence[int] = ()) -> Rates:
     """The share of right answers, as in the paper."""
     import numpy as np
 
     right = np.array([np.nansum(table, axis=0) for table in outcomes])
     known = np.array([np.isfinite(table).sum(axis=0) for table in outcomes])
+    sampled = [len(table) for table in outcomes]
+    weights = np.divide(sizes or sampled, sampled)
     with np.errstate(invalid="ignore"):
-        return Rates(right / known, right.sum(axis=0) / known.sum(axis=0))
+        return Rates(right / known, (weights @ right) / (weights @ known))
 
 
-def shrunk_rates(outcomes: Sequence[Array]) -> Rates:
+def shrunk_rates(outcomes: Sequence[Array], sizes: Sequence[int] = ()) -> Rates:
     """Rates under the model: outcome = question + trigger + trigger in this cluster + noise.
 
     Triggers are compared on the questions that they share, so one that met easier questions
@@ -67,7 +70,7 @@ def shrunk_rates(outcomes: Sequence[Array]) -> Rates:
     levels = np.array([(values.sum() + usual) / (len(values) + 1) for values in rest])
     rates = levels[:, None] + effects
     rates[:, np.isnan(np.vstack(outcomes)).all(axis=0)] = np.nan
-    overall = np.average(rates, axis=0, weights=[len(table) for table in outcomes])
+    overall = np.average(rates, axis=0, weights=sizes or [len(table) for table in outcomes])
     return Rates(rates, overall, np.sqrt(variance))
 
 

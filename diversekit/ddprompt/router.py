@@ -68,7 +68,7 @@ class TriggerRouter:
         self.embedder, self.expect = embedder, expect
         self.style = _style_of(fit.procedure)
         estimate = raw_rates if fit.procedure == "paper" else shrunk_rates
-        self.rates = estimate([cluster.table() for cluster in fit.clusters])
+        self.rates = estimate([c.table() for c in fit.clusters], [c.size for c in fit.clusters])
         self._fit = fit
         self._lookup = Lookup(fit, embedder, device)
 

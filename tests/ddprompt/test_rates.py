@@ -13,6 +13,13 @@ def test_a_small_cluster_follows_the_others_unless_its_evidence_is_strong():
     assert ranking(shrunk_rates([*large, np.tile(lucky, (20, 1))]).by_cluster[-1]) == [1, 0]
 
 
+def test_a_large_cluster_counts_for_more_than_its_sample():
+    tables = [np.array([[1.0, 0.0]] * 20), np.array([[0.0, 1.0]] * 10)]
+    for estimate in (raw_rates, shrunk_rates):
+        assert ranking(estimate(tables).overall) == [0, 1]
+        assert ranking(estimate(tables, [20, 500]).overall) == [1, 0]
+
+
 def test_meeting_only_easy_questions_earns_nothing():
     table = np.array([[1, 1]] * 8 + [[0, 1]] * 2 + [[np.nan, 0]] * 20)
     assert ranking(raw_rates([table]).overall) == [0, 1]
