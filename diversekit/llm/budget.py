@@ -3,9 +3,11 @@
 import asyncio
 import threading
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from ..errors import BudgetExceededError, ConfigError
+from ..usage import Usage
 
 _POLL_SECONDS = 0.02
 
@@ -23,6 +25,26 @@ class Charge:
 
     def __mul__(self, times: int) -> "Charge":
         return Charge(self.usd * times, self.tokens * times, self.calls * times)
+
+
+@dataclass
+class Bill:
+    """One attempt at a request: what it may cost, and then what it did cost."""
+
+    n: int
+    """The choices to ask for. A budget may lower it."""
+    prompt: Charge
+    usual: Charge
+    """What one reply is likely to cost."""
+    longest: Charge
+    priced: bool
+    charge: Charge = field(default_factory=Charge)
+    usage: Usage | None = None
+
+    def assume_sent(self) -> None:
+        """Until a response says otherwise, the call was made at a cost that we do not know."""
+        self.charge = self.prompt + self.usual * self.n
+        self.usage = Usage(calls=1, unmetered_calls=1, cost=0.0 if self.priced else None)
 
 
 class Budget:
@@ -50,6 +72,12 @@ class Budget:
         """What has been charged so far."""
         self._held = Charge()
         self._lock = threading.Lock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_held": Charge(), "_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
 
     def __repr__(self) -> str:
         limits = {"usd": self.usd, "tokens": self.tokens, "calls": self.calls}

@@ -76,6 +76,8 @@ class LLM:
         self.params = checked_params(params)
         self.cache_identity = repr(endpoint)
         """Keeps this model's cached replies apart from those of other models and servers."""
+        given = repr((api_base, params))
+        self._has_secret = bool(api_key) or endpoint.redact(given) != given
         limits = Limits(rpm=rpm, tpm=tpm, max_concurrency=max_concurrency)
         self._dispatcher = Dispatcher(model, transport, limits, timeout, retries, budget)
         self._choices = ChoiceFetcher(transport)
@@ -161,6 +163,24 @@ class LLM:
 
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
+
+    def __copy__(self) -> Self:
+        """The same model, under the same limits, budget and meter."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.__copy__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickled `LLM` has limits and a budget of its own. One that holds a key is refused."""
+        if self._has_secret or describe(self.params).keys() != self.params.keys():
+            raise ConfigError(
+                f"{self!r} holds a key, and a pickle may end up on disk. Leave the key in the "
+                "provider's environment variable, or make the LLM in the other process."
+            )
+        return vars(self)
 
     def __repr__(self) -> str:
         params = "".join(f", {name}={value!r}" for name, value in describe(self.params).items())

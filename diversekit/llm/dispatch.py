@@ -2,6 +2,8 @@
 
 import asyncio
 import random
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
@@ -9,7 +11,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 from ..candidate import Reply
 from ..errors import ConfigError, LLMError, TransientError, UnreachableError
 from ..usage import Usage, record_usage
-from .budget import Budget, Charge
+from .budget import Bill, Budget, Charge
 from .limits import Limits
 from .scope import current_scope
 from .transport import Call, Completion, Transport, estimate_tokens
@@ -57,60 +59,82 @@ class Dispatcher:
             backoff: float = FIRST_BACKOFF_SECONDS * 2 ** min(state.attempt_number - 1, 6)
             return backoff * random.uniform(0.5, 1.0)
         if asked <= MAX_WAIT_SECONDS:
-            self.limits.pause(asked)
+            self.pause(asked)
         return asked
 
     async def _attempt(self, call: Call) -> tuple[list[Reply], Usage]:
         await self.transport.prepare()
-        budgets = self._budgets()
-        prompt = self._charge(call.estimated_input_tokens, 0, calls=1)
-        longest = self._charge(0, call.max_tokens or _LONG_REPLY_TOKENS)
-        usual = self._charge(0, call.max_tokens or _USUAL_REPLY_TOKENS)
-        expected_tokens = prompt.tokens + usual.tokens * call.n
-        async with self.limits.admit(expected_tokens):
-            reserved, charge, usage = {}, Charge(), None
-            try:
-                for budget in budgets:
-                    call = replace(call, n=await budget.reserve(prompt, longest, call.n))
-                    reserved[budget] = prompt + longest * call.n
-                # Until the response says otherwise, the call was made at a cost we do not know.
-                charge, usage = prompt + usual * call.n, self._usage_of(Completion([]))
-                completion = await self._send_once(call)
-                usage = self._usage_of(completion)
-                charge = Charge(usage.cost or 0.0, usage.total_tokens, 1)
-                if usage.unmetered_calls:
-                    written = sum(len(r.text) + len(r.reasoning or "") for r in completion.replies)
-                    charge = prompt + self._charge(0, estimate_tokens(written))
-            except ConfigError:  # Refused before anything was sent.
-                charge, usage = Charge(), None
-                raise
-            except LLMError as error:
-                if usage and not isinstance(error.__cause__, TimeoutError):
-                    charge = Charge(calls=1)
-                raise
-            finally:
-                self.limits.add_tokens(charge.tokens - expected_tokens)
-                for budget, held in reserved.items():
-                    budget.settle(held, charge)
-                if usage:
-                    self.usage += usage
-                    record_usage(usage)
+        bill = Bill(
+            call.n,
+            prompt=self._charge(call.estimated_input_tokens, 0, calls=1),
+            usual=self._charge(0, call.max_tokens or _USUAL_REPLY_TOKENS),
+            longest=self._charge(0, call.max_tokens or _LONG_REPLY_TOKENS),
+            priced=self.transport.price(0, 0) is not None,
+        )
+        try:
+            async with self.admit(bill):
+                completion = await self._send_billed(replace(call, n=bill.n), bill)
+        finally:
+            if bill.usage:
+                record_usage(bill.usage)
         self._has_answered = True
         if not completion.replies:
             raise TransientError(f"{self.model} answered without any choice.")
-        if len(completion.replies) < call.n:
+        if len(completion.replies) < bill.n:
             self.transport.max_n = min(self.transport.max_n, len(completion.replies))
-        return completion.replies, usage
+        return completion.replies, bill.usage or Usage()
 
-    def _budgets(self) -> list[Budget]:
+    @asynccontextmanager
+    async def admit(self, bill: Bill) -> AsyncIterator[None]:
+        """Wait for an attempt's turn and hold its cost. At the end, settle as `bill` then says."""
+        budgets, outer = self._budgets(bill), current_scope.get().admit
+        expected_tokens = bill.prompt.tokens + bill.usual.tokens * bill.n
+        async with self.limits.admit(expected_tokens):
+            reserved = {}
+            try:
+                for budget in budgets:
+                    bill.n = await budget.reserve(bill.prompt, bill.longest, bill.n)
+                    reserved[budget] = bill.prompt + bill.longest * bill.n
+                async with outer(bill) if outer else nullcontext():
+                    bill.assume_sent()
+                    yield
+            finally:
+                self.limits.add_tokens(bill.charge.tokens - expected_tokens)
+                for budget, held in reserved.items():
+                    budget.settle(held, bill.charge)
+                if bill.usage:
+                    self.usage += bill.usage
+
+    def pause(self, seconds: float) -> None:
+        """Admit nothing for a while."""
+        self.limits.pause(seconds)
+
+    def _budgets(self, bill: Bill) -> list[Budget]:
         scope = current_scope.get()
         budgets = [] if scope.transport else [*filter(None, {self.budget, *scope.budgets})]
-        if any(b.usd is not None for b in budgets) and self.transport.price(0, 0) is None:
+        if any(b.usd is not None for b in budgets) and not bill.priced:
             raise ConfigError(
                 f"A dollar budget cannot be kept for {self.model}, whose price is unknown. "
                 "Give LLM its usd_per_million, or budget tokens or calls."
             )
         return sorted(budgets, key=id)  # One order for all callers, so that none waits on another.
+
+    async def _send_billed(self, call: Call, bill: Bill) -> Completion:
+        try:
+            completion = await self._send_once(call)
+        except ConfigError:  # Refused before anything was sent.
+            bill.charge, bill.usage = Charge(), None
+            raise
+        except LLMError as error:
+            if not isinstance(error.__cause__, TimeoutError):
+                bill.charge = Charge(calls=1)
+            raise
+        bill.usage = usage = self._usage_of(completion)
+        bill.charge = Charge(usage.cost or 0.0, usage.total_tokens, 1)
+        if usage.unmetered_calls:
+            written = sum(len(r.text) + len(r.reasoning or "") for r in completion.replies)
+            bill.charge = bill.prompt + self._charge(0, estimate_tokens(written))
+        return completion
 
     async def _send_once(self, call: Call) -> Completion:
         pieces: list[str] = []

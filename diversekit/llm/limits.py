@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 
 from asyncio_throttle import Throttler
 
@@ -26,6 +27,9 @@ class Limits:
         self._owed_at = time.monotonic()
         self._paused_until = 0.0
         self._queues: dict[asyncio.AbstractEventLoop, tuple[asyncio.Semaphore, asyncio.Lock]] = {}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return partial(Limits, rpm=self.rpm, tpm=self.tpm, max_concurrency=self.max_concurrency), ()
 
     @asynccontextmanager
     async def admit(self, tokens: int) -> AsyncIterator[None]:

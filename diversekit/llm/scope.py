@@ -1,11 +1,11 @@
 """Settings for every call in a block, whichever `LLM` makes it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from .budget import Budget
+from .budget import Bill, Budget
 from .cache import ReplyCache
 from .transport import Transport
 
@@ -16,6 +16,8 @@ class Scope:
     namespace: str = ""
     budgets: tuple[Budget, ...] = ()
     transport: Transport | None = None
+    admit: Callable[[Bill], AbstractAsyncContextManager[None]] | None = None
+    """Admits each attempt to a run whose budget and meter are in another process."""
 
 
 current_scope: ContextVar[Scope] = ContextVar("diversekit_scope", default=Scope())  # noqa: B039
@@ -45,6 +47,7 @@ def call_scope(
             f"{outer.namespace}/{namespace}" if namespace else outer.namespace,
             (*outer.budgets, budget) if budget else outer.budgets,
             transport or outer.transport,
+            outer.admit,
         )
     )
     try:
