@@ -9,6 +9,7 @@ _REWRITES = [
     (re.compile(pattern, re.IGNORECASE), replacement)
     for pattern, replacement in [
         (r"^\s*(?:[-*•]\s+|(?:step )?\d+[.):]\s+(?![-+*/=]))", ""),  # A list's bullet or number.
+        (r"^.*:\s", ""),  # A label.
         (r"\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}", r"\1/\2"),
         (r"[×·⋅∗]|\\times|\\cdot|(?<![a-z])x(?= ?[$(\d])", "*"),
         (r"[÷⁄]|\\div", "/"),

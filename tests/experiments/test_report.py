@@ -82,3 +82,8 @@ async def test_text_stays_text_in_every_format():
     assert "\\[red\\]\\|" in report.render("md")
     assert "[red]" in str(report)
     assert "\x1b" not in str(report)
+
+
+async def test_an_extractor_that_gives_no_steps_is_pointed_out():
+    report = await compare({"p": sampler(solve)}, sums(2), flow_llm=ScriptedLLM("Gladly!"))
+    assert "gave no steps for 10 responses" in str(report)

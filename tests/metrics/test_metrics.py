@@ -88,6 +88,7 @@ def test_pairing_finds_a_difference_that_separate_intervals_hide():
     ("line", "step"),
     [
         ("9 × 2 = 18", "9*2=18"),
+        ("Income from 9 eggs: 9 * 2 = 18", "9*2=18"),
         ("9x2=18", "9*2=18"),
         ("2. 9 eggs * $2.00 = $18.", "9*2=18"),
         ("- \\(9 \\times 2 = 18\\)", "9*2=18"),

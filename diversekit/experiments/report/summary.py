@@ -33,6 +33,8 @@ class StrategySummary(Record):
     """This strategy minus the baseline, paired over the questions that both have scored."""
     missing: dict[str, int]
     """How many responses are missing from scored sets, by cause."""
+    without_steps: int
+    """How many responses the flow model found no arithmetic in."""
     usage: Usage
 
 
@@ -65,7 +67,7 @@ class _Column:
     def __init__(self, size: int) -> None:
         self.values: dict[str, array[float]] = defaultdict(lambda: array("d", [math.nan]) * size)
         self.size = size
-        self.scored = self.failed = self.largest_set = 0
+        self.scored = self.failed = self.largest_set = self.without_steps = 0
         self.missing: Counter[str] = Counter()
         self.usage = Usage()
 
@@ -76,6 +78,7 @@ class _Column:
             return
         self.scored += 1
         self.largest_set = max(self.largest_set, len(result.responses))
+        self.without_steps += sum(response.steps == [] for response in result.responses)
         self.missing.update(failure.cause for failure in result.missing)
         for metric, value in result.metrics.items():
             self.values[metric][result.question] = value
@@ -93,6 +96,7 @@ class _Column:
                 {m: map(float.__sub__, self.values[m], baseline.values[m]) for m in paired}
             ),
             missing=dict(self.missing),
+            without_steps=self.without_steps,
             usage=self.usage,
         )
 

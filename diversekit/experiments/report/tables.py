@@ -8,10 +8,11 @@ from .catalog import METRICS, PAIRED
 from .summary import RunSummary
 
 _ROUNDING = 1e-12
+_ENOUGH_QUESTIONS = 20  # On fewer, the bootstrap finds differences that are not there.
 
 LEGEND = (
     "Each figure is a mean over questions, with its 95% bootstrap interval in brackets. "
-    "A difference is marked * if its interval leaves out 0."
+    f"From {_ENOUGH_QUESTIONS} questions on, * marks a difference whose interval leaves out 0."
 )
 
 
@@ -71,6 +72,8 @@ def notes_of(run: RunSummary) -> list[str]:
         if s.missing:
             causes = ", ".join(f"{n:,} {cause.replace('_', ' ')}" for cause, n in s.missing.items())
             notes.append(f"{name}: responses left out of its sets: {causes}.")
+        if s.without_steps:
+            notes.append(f"{name}: the flow model gave no steps for {s.without_steps:,} responses.")
         if s.usage.unmetered_calls:
             notes.append(
                 f"{name}: its tokens and cost leave out {s.usage.unmetered_calls:,} of its "
@@ -110,5 +113,6 @@ def _cell(name: str, estimate: Estimate | None, sign: str = "") -> Cell:
     value = metric.show(estimate.mean, sign)
     if estimate.low is None or estimate.high is None or estimate.low == estimate.high:
         return Cell(value)
-    mark = "*" if sign and (estimate.low > _ROUNDING or estimate.high < -_ROUNDING) else ""
+    clear = estimate.low > _ROUNDING or estimate.high < -_ROUNDING
+    mark = "*" if sign and clear and estimate.count >= _ENOUGH_QUESTIONS else ""
     return Cell(value + mark, f"[{metric.show(estimate.low)}, {metric.show(estimate.high)}]")
