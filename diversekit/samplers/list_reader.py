@@ -1,6 +1,7 @@
 """Picks candidates out of a list while the model is still writing it."""
 
 import asyncio
+from collections import deque
 from typing import Any
 
 from ..candidate import Candidate, Reply
@@ -11,8 +12,8 @@ from .model_sampler import unusable
 from .request import DrawRequest
 from .styles import Ask, Style
 
-# So many repeats in a row, from within the same reply, mean that the model is in a loop.
-_LOOP = 5
+# Once half of a reply's latest items repeat its own earlier ones, the model is going in circles.
+_LATEST, _LOOP = 6, 3
 
 
 class ListReader:
@@ -26,12 +27,13 @@ class ListReader:
         self._fields = fields
         self._pieces: list[str] = []
         self._size = self._parsed_size = 0
-        self._handled = self._kept = self._looped = 0
+        self._handled = self._kept = 0
+        self._circling: deque[bool] = deque(maxlen=_LATEST)
         self._in_this_reply: set[str] = set()
 
     @property
     def _enough(self) -> bool:
-        return self._kept == self._request.wanted or self._looped >= _LOOP
+        return self._kept == self._request.wanted or sum(self._circling) >= _LOOP
 
     def feed(self, piece: str) -> bool:
         """Take the next piece of the reply. True means that the rest is not needed."""
@@ -60,7 +62,7 @@ class ListReader:
             candidate = Candidate(text=item) if isinstance(item, str) else item
             if not self._style.keep_repeats:
                 mark = fingerprint(candidate.text)
-                self._looped = self._looped + 1 if mark in self._in_this_reply else 0
+                self._circling.append(mark in self._in_this_reply)
                 self._in_this_reply.add(mark)
                 if self._memory.knows(candidate.text):
                     self._request.fail(repeat(candidate.text))
