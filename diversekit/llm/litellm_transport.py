@@ -27,6 +27,9 @@ class LiteLLMTransport(Transport):
         self._ready = False
         self._router: Any = None
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self._endpoint, self._own_price)
+
     async def prepare(self) -> None:
         if not self._ready:
             self._setup = self._setup or _setup_thread.submit(self._set_up)

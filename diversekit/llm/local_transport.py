@@ -25,6 +25,9 @@ class LocalTransport(Transport):
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="diversekit-local")
         self._loading: Future[None] | None = None
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self._name,)
+
     async def prepare(self) -> None:
         self._loading = self._loading or self._thread.submit(self._load)
         try:
