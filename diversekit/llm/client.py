@@ -175,7 +175,7 @@ class LLM:
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickled `LLM` has limits and a budget of its own. One that holds a key is refused."""
-        if self._has_secret or describe(self.params).keys() != self.params.keys():
+        if self._has_secret or _names_a_secret(self.params):
             raise ConfigError(
                 f"{self!r} holds a key, and a pickle may end up on disk. Leave the key in the "
                 "provider's environment variable, or make the LLM in the other process."
@@ -185,6 +185,11 @@ class LLM:
     def __repr__(self) -> str:
         params = "".join(f", {name}={value!r}" for name, value in describe(self.params).items())
         return f"{type(self).__name__}({self.model!r}{params})"
+
+
+def _names_a_secret(params: Mapping[str, Any]) -> bool:
+    nested = (value for value in params.values() if isinstance(value, Mapping))
+    return len(describe(params)) < len(params) or any(map(_names_a_secret, nested))
 
 
 def as_llm(llm: LLM | str) -> LLM:
