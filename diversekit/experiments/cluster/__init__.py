@@ -1,0 +1,10 @@
+"""Spreads a run over a Ray cluster.
+
+Workers run the trials and send their own requests. The driver keeps all that must exist once: the
+folder, the caches, and each `LLM`'s limits, budget and meter. Workers ask it before each attempt.
+"""
+
+from .connection import on_ray
+from .pool import TrialRunner, trial_runner
+
+__all__ = ["TrialRunner", "on_ray", "trial_runner"]

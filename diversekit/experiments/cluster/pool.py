@@ -1,0 +1,161 @@
+"""Keeps workers alive, and gives each trial to the least busy one."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any, TypeAlias
+
+from ...candidate import Failure
+from ...concurrency import cancel_all, gather
+from ...errors import ConfigError, DiversekitError
+from ...example import Example
+from ...llm.scope import current_scope
+from ...usage import Usage, record_usage
+from ..experiment import Experiment
+from ..result import Result
+from ..trial import run_trial
+from .connection import current_ray
+from .keeper import Keeper
+from .link import Link
+from .shipment import Shipment
+from .worker import Worker
+
+TrialRunner: TypeAlias = Callable[[str, int, Example], Awaitable[Result]]
+
+_TRIALS_PER_WORKER = 8
+_TRIES = 3
+_GRACE_SECONDS = 10
+_PATIENCE_SECONDS = 60
+# Ray puts an argument of over 100 kB in its object store, which may spill to disk. Ours hold keys.
+_PIECE_BYTES = 64_000
+
+logger = logging.getLogger("diversekit")
+
+
+class WorkerLostError(DiversekitError):
+    """A worker's process has ended."""
+
+
+@asynccontextmanager
+async def trial_runner(experiment: Experiment, concurrency: int) -> AsyncIterator[TrialRunner]:
+    """Runs trials on the cluster within `on_ray`, and otherwise in this process."""
+    if (ray := current_ray.get()) is None:
+        yield partial(run_trial, experiment)
+        return
+    shipment = await asyncio.to_thread(Shipment.of, experiment, current_scope.get())
+    nodes = [node["Resources"] for node in await asyncio.to_thread(ray.nodes) if node["Alive"]]
+    places = plan_workers(nodes, shipment.has_local_model, concurrency)
+    pool = _Pool(ray, shipment, places)
+    try:
+        yield pool.run
+    finally:
+        await cancel_all(pool.places)
+
+
+def plan_workers(
+    nodes: list[dict[str, float]], has_local_model: bool, concurrency: int
+) -> list[dict[str, float]]:
+    """The resources of each worker. A local model is loaded once for each GPU, or else machine."""
+    cpus = [node["CPU"] for node in nodes if node.get("CPU", 0) >= 1] or [1]
+    if gpus := has_local_model and int(sum(node.get("GPU", 0) for node in nodes)):
+        places = [{"num_cpus": 0.0, "num_gpus": 1.0}] * gpus
+    elif has_local_model:
+        places = [{"num_cpus": count} for count in sorted(cpus, reverse=True)]
+    else:
+        places = [{"num_cpus": 1.0}] * int(sum(cpus))
+    return places[: max(2, concurrency // _TRIALS_PER_WORKER)]
+
+
+class _Pool:
+    def __init__(self, ray: Any, shipment: Shipment, places: list[dict[str, float]]) -> None:
+        self._ray, self._shipment = ray, shipment
+        self._busy: dict[Link, int] = {}
+        """The trials under way on each worker that is ready."""
+        self._available = asyncio.Event()
+        self._places_left = len(places)
+        self._why_none: Exception | None = None
+        self.places = [asyncio.create_task(self._keep_filled(place)) for place in places]
+
+    async def run(self, name: str, index: int, example: Example) -> Result:
+        """Run a trial. If its worker is lost, the next one replays its replies from the journal."""
+        for _ in range(_TRIES):
+            link = await self._least_busy()
+            self._busy[link] += 1
+            try:
+                done: tuple[Result, Usage, Usage] = await link.ask("run", name, index, example)
+            except WorkerLostError:
+                continue
+            finally:
+                if link in self._busy:
+                    self._busy[link] -= 1
+            result, hits, replayed = done
+            record_usage(hits, replayed=replayed)
+            return result
+        lost = WorkerLostError(f"{_TRIES} workers died on this question. Are they out of memory?")
+        return Result(question=index, strategy=name, error=Failure.from_error(lost))
+
+    async def _least_busy(self) -> Link:
+        while True:
+            await self._available.wait()
+            if self._busy:
+                return min(self._busy, key=self._busy.__getitem__)
+            if not self._places_left:
+                raise ConfigError(
+                    "No Ray worker could start. Every machine needs the same diversekit, and any "
+                    f"module of yours that the strategies use. ({self._why_none})"
+                )
+            self._available.clear()
+
+    async def _keep_filled(self, resources: dict[str, float]) -> None:
+        """Replace a worker whenever it dies, unless several in a row never got ready."""
+        failures = 0
+        while failures < _TRIES:
+            link = Link(keeper := Keeper(self._shipment.kept))
+            try:
+                await self._employ(link, resources)
+            except Exception as error:
+                failures = 0 if link in self._busy else failures + 1
+                self._why_none = error
+                logger.warning("Lost a Ray worker (%s).", type(error).__name__)
+            finally:
+                self._busy.pop(link, None)
+                try:
+                    await link.close(WorkerLostError())
+                finally:
+                    await keeper.settle_all()
+        self._places_left -= 1
+        self._available.set()
+
+    async def _employ(self, link: Link, resources: dict[str, float]) -> None:
+        """Start a worker, and carry its link until it dies."""
+        actor = await asyncio.to_thread(self._ray.remote(**resources)(Worker).remote)
+
+        async def send() -> None:
+            while batch := await link.outgoing():
+                for end in range(_PIECE_BYTES, len(batch) + _PIECE_BYTES, _PIECE_BYTES):
+                    await actor.receive.remote(batch[end - _PIECE_BYTES : end], end >= len(batch))
+
+        async def receive() -> None:
+            while True:
+                link.deliver(await actor.outgoing.remote())
+
+        async def load() -> None:
+            await link.ask("load", self._shipment.payload, self._shipment.variables)
+            self._busy[link] = 0
+            # A short wait for the others, or the first to be ready would get all the trials.
+            is_last = len(self._busy) == self._places_left
+            loop.call_later(0 if is_last else _GRACE_SECONDS, self._available.set)
+
+        loop = asyncio.get_running_loop()
+        reminder = loop.call_later(_PATIENCE_SECONDS, self._warn_if_idle)
+        try:
+            await gather([send(), receive(), load()])
+        finally:
+            reminder.cancel()
+            await asyncio.to_thread(self._ray.kill, actor)
+
+    def _warn_if_idle(self) -> None:
+        if not self._busy:
+            logger.warning("Still waiting for the Ray cluster to have room for a worker.")
