@@ -11,7 +11,8 @@ import click
 
 from ..ddprompt.router_file import Procedure
 from ..embedder import as_embedder
-from ..experiments import RunProgress, load_examples
+from ..experiments import Report, RunProgress, load_examples
+from ..experiments.cluster import on_ray
 from ..experiments.presets import PRESETS, Recipe, Suite, load_task
 from ..experiments.presets.recipe import with_params
 from ..experiments.runner import DEFAULT_CONCURRENCY
@@ -43,6 +44,7 @@ _READING = ("folder", "question", "gold", "encoding", "expect")
 @click.option(
     "--concurrency", type=_COUNT, default=DEFAULT_CONCURRENCY, help="Sets under way at once."
 )
+@click.option("--ray", metavar="ADDRESS", help="Spread the run over this Ray cluster, or `auto`.")
 @click.option("--data-folder", "folder", metavar="DIR", help="Read benchmarks from here.")
 @click.option("--question-column", "question", help="If its name is unusual.")
 @click.option("--gold-column", "gold", help="If its name is unusual.")
@@ -77,6 +79,7 @@ def run(
     out: str | None,
     dry_run: bool,
     concurrency: int,
+    ray: str | None,
     semantic: bool,
     train: str | None,
     demos: str | None,
@@ -112,7 +115,7 @@ def run(
         _count(suite, as_json)
         return
     name = preset_name if len(tasks) > 1 else f"{preset_name}-{tasks[0].test.name}"
-    _run(suite, Path(out or Path("runs", name)), concurrency, as_json)
+    _run(suite, Path(out or Path("runs", name)), concurrency, ray, as_json)
 
 
 def _flow_llm(
@@ -136,7 +139,11 @@ def _flow_llm(
     return LLM(flow_model, api_base=flow_api_base, api_key=key, budget=llm.budget, **params)
 
 
-def _run(suite: Suite, out: Path, concurrency: int, as_json: bool) -> None:
+def _run(suite: Suite, out: Path, concurrency: int, ray: str | None, as_json: bool) -> None:
+    async def run_suite() -> Report:
+        async with on_ray(ray):
+            return await suite.run(out, concurrency)
+
     with progress("Running") as update, track_usage() as meter:
 
         def follow(stage: str, state: RunProgress) -> None:
@@ -145,7 +152,7 @@ def _run(suite: Suite, out: Path, concurrency: int, as_json: bool) -> None:
 
         suite = replace(suite, recipe=replace(suite.recipe, on_progress=follow))
         try:
-            report = asyncio.run(suite.run(out, concurrency))
+            report = asyncio.run(run_suite())
         except KeyboardInterrupt:
             note(f"Spent {meter.usage}. The results so far are in {out}; the same command resumes.")
             raise

@@ -15,6 +15,7 @@ from ..llm.scope import call_scope
 from ..samplers import Sampler
 from ..selection import BestOfN
 from ..storage import StrPath
+from .cluster import on_ray
 from .data import Examples
 from .dry_run import CallCount, dry_run
 from .experiment import Experiment, Strategy
@@ -39,6 +40,7 @@ async def compare(
     budget: Budget | None = None,
     concurrency: int = DEFAULT_CONCURRENCY,
     on_progress: Callable[[RunProgress], None] | None = None,
+    ray: str | None = None,
 ) -> Report:
     """Run every strategy on every question, and report quality, diversity and cost.
 
@@ -56,6 +58,7 @@ async def compare(
         budget: A cap on all calls together. Once it is spent, the report covers what was done.
         concurrency: How many pairs of a strategy and a question are under way at once.
         on_progress: Called after each of them.
+        ray: Spread the run over the Ray cluster at this address, or at `"auto"`.
 
     Raises:
         ConfigError: `out` holds a run with another configuration, or a gold is unreadable.
@@ -70,7 +73,7 @@ async def compare(
         flow_llm=None if flow_llm is None else as_llm(flow_llm),
         embedder=as_embedder(None if semantic is True else semantic) if semantic else None,
     )
-    async with scratch_folder() as scratch:
+    async with on_ray(ray), scratch_folder() as scratch:
         with call_scope(budget=budget):
             return await run_experiment(
                 experiment, out or scratch, concurrency=concurrency, on_progress=on_progress

@@ -9,11 +9,11 @@ from ..candidate import Failure
 from ..concurrency import gather
 from ..storage import StrPath
 from ..usage import Meter, Usage, track_usage
+from .cluster import TrialRunner, trial_runner
 from .experiment import Experiment
 from .folder import RunFolder
 from .report import Report
 from .result import Result
-from .trial import run_trial
 
 DEFAULT_CONCURRENCY = 64
 
@@ -107,9 +107,9 @@ async def run_experiment(
         trials, done_before = schedule.trials(), schedule.done
         show = on_progress or (lambda progress: None)
 
-        async def work() -> None:
+        async def work(run_trial: TrialRunner) -> None:
             for index, name in trials:
-                result = await run_trial(experiment, name, index, experiment.examples[index])
+                result = await run_trial(name, index, experiment.examples[index])
                 if result.error and result.error.cause in _FATAL:
                     # Not this question's fault, so it stays to be run. Its replies are kept.
                     schedule.stop = schedule.stop or result.error
@@ -120,7 +120,9 @@ async def run_experiment(
 
         show(schedule.progress())
         with track_usage(schedule.meter):
-            await gather(work() for _ in range(min(concurrency, len(schedule.states))))
+            if lanes := min(concurrency, len(schedule.states) - done_before):
+                async with trial_runner(experiment, lanes) as run_trial:
+                    await gather(work(run_trial) for _ in range(lanes))
         if schedule.done == done_before:
             _raise_if_hopeless(schedule.stop)
         return await asyncio.to_thread(_write_reports, folder, schedule.stop)
