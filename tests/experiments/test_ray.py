@@ -288,8 +288,10 @@ def test_an_llm_with_a_key_is_copied_but_never_pickled(secret):
     assert KEY not in str(refusal.value)
 
 
-async def test_a_pickled_llm_has_a_budget_of_its_own(server):
-    llm = server.llm(api_key=None, rpm=100, budget=Budget(calls=2))
-    async with pickle.loads(pickle.dumps(llm)) as twin:
-        assert (await twin.complete("Hello")).text == "reply 1"
-    assert (llm.budget.spent.calls, twin.budget.spent.calls) == (0, 1)
+async def test_a_used_llm_is_pickled_with_a_budget_of_its_own(server):
+    async with server.llm(api_key=None, rpm=100, budget=Budget(calls=2)) as llm:
+        await llm.complete("Hello")
+        async with pickle.loads(pickle.dumps(llm)) as twin:
+            assert (await twin.complete("Hello")).text == "reply 2"
+    assert (llm.budget.spent.calls, twin.budget.spent.calls) == (1, 2)
+    assert pickle.loads(pickle.dumps(LLM("local/any"))).model == "local/any"

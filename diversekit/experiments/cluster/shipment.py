@@ -13,7 +13,6 @@ from ...llm.dispatch import Dispatcher
 from ...llm.endpoint import Endpoint
 from ...llm.limits import Limits
 from ...llm.litellm_route import Route
-from ...llm.litellm_transport import LiteLLMTransport
 from ...llm.local_transport import LocalTransport
 from ...llm.scope import Scope
 from ..data import Examples
@@ -45,10 +44,6 @@ class Shipment:
             def reducer_override(self, part: object) -> object:
                 if isinstance(part, LLM):  # With its key, which a plain pickle refuses.
                     return object.__new__, (type(part),), vars(part)
-                if isinstance(part, LiteLLMTransport):
-                    return type(part), (part._endpoint, part._own_price)
-                if isinstance(part, LocalTransport):
-                    return type(part), (part._name,)
                 return super().reducer_override(part)
 
         # It admits the calls of any LLM that first comes into being on a worker.
