@@ -4,8 +4,10 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Generic, TypeAlias, TypeVar
+
+from .concurrency import Threads
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -23,7 +25,7 @@ class Batcher(Generic[In, Out]):
         self._work = work
         self._max_items = max_items
         self._waiting: deque[_Job[In, Out]] = deque()
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="diversekit-batch")
+        self._thread = Threads(1, "batch")
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self._work, self._max_items)

@@ -3,15 +3,30 @@
 import asyncio
 import contextvars
 import inspect
+import os
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import aclosing
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+
+class Threads:
+    """A thread pool that also works in a forked child, which inherits no threads."""
+
+    def __init__(self, count: int, name: str) -> None:
+        self._count, self._name = count, f"diversekit-{name}"
+        self._pools = {os.getpid(): ThreadPoolExecutor(count, self._name)}
+
+    def submit(self, function: Callable[..., T], *args: Any) -> Future[T]:
+        if (pid := os.getpid()) not in self._pools:
+            self._pools.setdefault(pid, ThreadPoolExecutor(self._count, self._name))
+        return self._pools[pid].submit(function, *args)
+
+
 # Not the loop's own threads: LiteLLM needs one of those for every call, and a scorer may be slow.
-_user_threads = ThreadPoolExecutor(32, thread_name_prefix="diversekit-user")
+_user_threads = Threads(32, "user")
 
 
 async def call_user(function: Callable[..., Any], *args: Any) -> Any:

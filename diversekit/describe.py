@@ -2,10 +2,21 @@
 
 import inspect
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-_SECRET = re.compile(r"(^|_)(key|secret|token|password|credentials|headers)(_id)?$")
+from .digest import digest
+
+_SECRET = re.compile(r"(key|secret|token|password|credentials|headers|authorization)(.?id)?$", re.I)
+
+
+def secrets_in(value: Any, *, secret: bool = False) -> Iterator[str]:
+    """The texts that `describe` leaves out of some parameters."""
+    if isinstance(value, Mapping):
+        for name, item in value.items():
+            yield from secrets_in(item, secret=secret or bool(_SECRET.search(str(name))))
+    elif secret and isinstance(value, str):
+        yield from (word for word in value.split() if len(word) >= 8)
 
 
 def describe(value: Any) -> Any:
@@ -25,6 +36,9 @@ def describe(value: Any) -> Any:
         return [describe(item) for item in value]
     if isinstance(value, set | frozenset):
         return sorted((describe(item) for item in value), key=str)
+    if code := getattr(value, "__code__", None):  # Or all lambdas would look alike.
+        constants = [item for item in code.co_consts if isinstance(item, str | int | float)]
+        return f"{value.__qualname__} {digest(constants, code.co_names)[:8]}"
     if inspect.isroutine(value) or inspect.isclass(value):
         return value.__qualname__
     if hasattr(value, "settings"):

@@ -24,6 +24,8 @@ def as_messages(prompt: Prompt) -> list[Message]:
     for message in prompt:
         if not isinstance(message, Mapping) or "role" not in message:
             raise ConfigError(f'A chat message is a dict with a "role", not {message!r:.80}.')
+        if message["role"] == "user" and not isinstance(message.get("content"), str | list):
+            raise ConfigError(f'A user message needs text or parts as "content": {message!r:.80}.')
         messages.append(dict(message))
     return messages
 
@@ -50,10 +52,14 @@ def rewrite_question(messages: Sequence[Message], rewrite: Callable[[str], str])
         return [*messages, {"role": "user", "content": rewrite("").strip()}]
     at = users[-1]
     question = messages[at]
-    content: str | list[dict[str, Any]] = rewrite(text_of(question))
-    if isinstance(question.get("content"), list):
-        attachments = [part for part in question["content"] if part.get("type") != "text"]
-        content = [*attachments, {"type": "text", "text": content}]
+    content = question.get("content")
+    if isinstance(content, list):  # Earlier text parts label the images, so they stay in place.
+        texts = [index for index, part in enumerate(content) if part.get("type") == "text"]
+        last = texts[-1] if texts else len(content)
+        part = content[last] if texts else {"type": "text", "text": ""}
+        content = [*content[:last], {**part, "text": rewrite(part["text"])}, *content[last + 1 :]]
+    else:
+        content = rewrite(content or "")
     return [*messages[:at], {**question, "content": content}, *messages[at + 1 :]]
 
 

@@ -35,10 +35,18 @@ def save(samples: Samples, path: StrPath, **header: Any) -> None:
 
 
 def candidate_lines(candidates: Iterable[Candidate]) -> str:
+    # Empty fields are left out, but not with `exclude_defaults`, which would reach into an answer.
     return "".join(
-        candidate.model_dump_json(exclude_defaults=True, by_alias=True) + "\n"
+        candidate.model_dump_json(by_alias=True, include=_filled_in(candidate)) + "\n"
         for candidate in candidates
     )
+
+
+def _filled_in(candidate: Candidate) -> set[str]:
+    containers = ("tool_calls", "provider_fields", "meta")
+    return {
+        name for name, value in candidate if value is not None and (name not in containers or value)
+    }
 
 
 def progress_line(progress: Progress) -> str:

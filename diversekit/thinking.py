@@ -3,7 +3,13 @@
 import re
 
 _OPEN, _CLOSE = "<think>", "</think>"
-_MUSING = re.compile(r"(okay|ok|alright|hmm+|so|well|first|let me|let's|we need|i need|the user)\b")
+# In quotes or in the middle of a sentence, the tag is only being talked about.
+_BARE_CLOSE = re.compile(r"(?<![\"'` ])</think>|</think>$", re.M)
+_MUSING = re.compile(
+    r"(okay|ok|alright|hmm+|so|well|first|wait)[,.](?! here)"
+    r"|(let me|let's|we need|i need|i should|the user|the question|the request)\b"
+    r"|[^\d]{0,30}(thinking|thought|reasoning) process|\W*thinking\W*$"
+)
 
 
 def split_thinking(text: str) -> tuple[str | None, str]:
@@ -13,17 +19,15 @@ def split_thinking(text: str) -> tuple[str | None, str]:
     reply may be cut off before the closing one.
     """
     stripped = text.lstrip()
-    opened = stripped.startswith(_OPEN)
-    thinking, closed, answer = stripped.removeprefix(_OPEN).partition(_CLOSE)
-    # An opening tag further in means that the reply only talks about these tags.
-    if opened or (closed and _OPEN not in thinking):
-        return thinking.strip() or None, answer.lstrip("\n")
-    return None, text
+    if stripped.startswith(_OPEN):
+        thinking, _, answer = stripped.removeprefix(_OPEN).partition(_CLOSE)
+    elif _CLOSE in text and (tag := _BARE_CLOSE.search(text)) and _OPEN not in text[: tag.start()]:
+        thinking, answer = text[: tag.start()], text[tag.end() :]
+    else:
+        return None, text
+    return thinking.strip() or None, answer.lstrip("\n")
 
 
 def may_be_thinking(text: str) -> bool:
-    """Whether an unfinished reply could still turn out to be thinking without an opening tag."""
-    first_line = text[:400].lstrip().partition("\n")[0].rstrip().lower()
-    if not first_line[:1].isalpha() or re.match(r"\w+ 1\b", first_line):
-        return False
-    return bool(_MUSING.match(first_line)) or not first_line.endswith(":")
+    """Whether an unfinished reply opens as thinking does, though it has no opening tag."""
+    return bool(_MUSING.match(text[:200].lstrip().partition("\n")[0].lower()))

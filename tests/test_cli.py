@@ -84,6 +84,20 @@ def test_out_resumes_after_a_budget_and_refuses_another_job(server, tmp_path):
     assert out.read_bytes() == before
 
 
+def test_out_resumes_with_a_larger_n_and_a_larger_max_tokens(monkeypatch, tmp_path):
+    monkeypatch.setattr("diversekit.llm.client.LocalTransport", FakeTransport)
+    for more in (["-n3", "--max-tokens=50"], ["-n201", "--max-tokens=99"]):
+        CliRunner().invoke(main, ["sample", "Hi", "--out", str(tmp_path / "out.jsonl"), *more])
+    assert len(Samples.load(tmp_path / "out.jsonl")) == 201
+
+
+def test_the_key_for_your_own_server_goes_nowhere_else(server):
+    keys = {"DIVERSEKIT_API_KEY": "sk-mine", "OPENAI_API_KEY": "sk-openai"}
+    env = keys | {"OPENAI_BASE_URL": f"{server.url}/v1"}
+    CliRunner().invoke(main, ["sample", "Hi", "-n1", "-m", "openai/gpt-4o-mini"], env=env)
+    assert server.requests[0].headers["Authorization"] == "Bearer sk-openai"
+
+
 def test_out_never_overwrites_another_file(server, tmp_path):
     (out := tmp_path / "notes.jsonl").write_text("my notes")
     assert "not a diversekit samples file" in sample(server, "--out", str(out)).stderr

@@ -5,7 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
-from diversekit import Candidate, Failure, ParallelSampler, Samples, StorageError, Usage
+from diversekit import (
+    Candidate,
+    Failure,
+    ParallelSampler,
+    Samples,
+    SchemaAnswer,
+    StorageError,
+    Usage,
+    sample_to_file,
+)
 from diversekit.testing import ScriptedLLM
 
 
@@ -43,7 +52,7 @@ def test_any_text_survives_a_file(tmp_path_factory, texts, answer):
 
 def test_typed_answers(path):
     class Point(BaseModel):
-        x: int
+        x: int = 1
 
     Samples([Candidate(text="", answer=Point(x=1))]).save(path)
     assert Samples.load(path).answers == [{"x": 1}]
@@ -85,3 +94,19 @@ def test_a_full_disk_leaves_the_old_file(path, monkeypatch):
         of("new").save(path)
     assert Samples.load(path).texts == ["old"]
     assert list(path.parent.iterdir()) == [path]
+
+
+async def test_a_resumed_file_gives_objects_throughout(path):
+    class Point(BaseModel):
+        x: int
+
+    sampler = ParallelSampler(ScriptedLLM('{"x": 1}'), expect=SchemaAnswer(Point))
+    await sample_to_file(sampler, "A point.", path, n=1)
+    assert (await sample_to_file(sampler, "A point.", path, n=2)).answers == [Point(x=1)] * 2
+
+
+async def test_another_function_is_another_job(path):
+    llm = ScriptedLLM("x")
+    await sample_to_file(ParallelSampler(llm, style=lambda ask: "In French"), "Hi", path, n=1)
+    with pytest.raises(StorageError, match="another prompt"):
+        await sample_to_file(ParallelSampler(llm, style=lambda ask: "In German"), "Hi", path, n=2)

@@ -71,7 +71,7 @@ def model_options(command: Callable[..., None]) -> Callable[..., None]:
         llm = LLM(
             model or DEFAULT_MODEL,
             api_base=api_base or None,
-            api_key=os.environ.get(KEY_VARIABLE),
+            api_key=os.environ.get(KEY_VARIABLE) if api_base else None,
             budget=Budget(**limits) if any(x is not None for x in limits.values()) else None,
             **settings | dict(map(_parameter, param)),
         )

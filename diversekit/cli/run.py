@@ -135,7 +135,7 @@ def _flow_llm(
     params: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     if not flow_model:
         return with_params(llm, llm.params | params)
-    key = os.environ.get(FLOW_KEY_VARIABLE)
+    key = os.environ.get(FLOW_KEY_VARIABLE) if flow_api_base else None
     return LLM(flow_model, api_base=flow_api_base, api_key=key, budget=llm.budget, **params)
 
 

@@ -7,6 +7,7 @@ import click
 
 from ..answers import AnswerFormat
 from ..candidate import Candidate
+from ..describe import describe
 from ..llm import LLM
 from ..samplers import (
     DistinctSampler,
@@ -66,6 +67,8 @@ def sample(
     as_json: bool,
 ) -> None:
     """Get different responses to a prompt. With PROMPT as -, read it from standard input."""
+    # Only what was typed, since the default strategy changes with n.
+    typed = describe({"llm": llm, "strategy": strategy, "style": style, "expect": expect})
     many = n > _MOST_TO_ENUMERATE and style == "default"
     strategy = strategy or ("planned" if many else "enumeration")
     sampler: Sampler = _WRITERS[strategy](llm, style=style, expect=expect)
@@ -78,7 +81,7 @@ def sample(
         with progress("Sampling", n) as update:
             if out:
                 return await sample_to_file(
-                    sampler, prompt, out, n=n, seed=seed, on_progress=update
+                    sampler, prompt, out, n=n, seed=seed, on_progress=update, settings=typed
                 )
             async with sampler.stream(prompt, n, seed=seed) as stream:
                 done = 0

@@ -5,11 +5,11 @@ import logging
 import sqlite3
 import weakref
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
 from ..candidate import Reply
+from ..concurrency import Threads
 from ..errors import StorageError
 from ..record import Record
 from ..storage import StrPath, check_format, file_errors
@@ -34,7 +34,7 @@ class ReplyCache:
 
     def __init__(self, path: StrPath) -> None:
         self.path = Path(path).absolute()
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="diversekit-cache")
+        self._thread = Threads(1, "cache")
         self._database: sqlite3.Connection | None = None
         self._failed_write: StorageError | None = None
 

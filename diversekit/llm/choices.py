@@ -7,12 +7,19 @@ from typing import TypeAlias
 
 from ..candidate import Reply
 from ..concurrency import merge
-from ..errors import LLMError, RequestRejectedError
+from ..errors import (
+    AuthError,
+    LLMError,
+    ModelNotFoundError,
+    PromptTooLongError,
+    RequestRejectedError,
+)
 from .transport import Transport
 
 Outcome: TypeAlias = tuple[int, Reply | LLMError]
 """A slot, and its reply or the reason why it has none."""
 
+_SAME_FOR_ALL = (AuthError, ModelNotFoundError, PromptTooLongError)
 _NAMES_N = re.compile(r"(?<![\w\\/-])n(?![\w/-])|n_cmpl|candidate_?count|multiple candidates", re.I)
 
 
@@ -33,9 +40,16 @@ class ChoiceFetcher:
             for run in runs
             for start in range(0, len(run), size)
         ]
+        open_slots, answered = {slot for run in runs for slot in run}, False
         async with aclosing(parts[0] if len(parts) == 1 else merge(parts)) as outcomes:
-            async for outcome in outcomes:
-                yield outcome
+            async for slot, result in outcomes:
+                answered |= isinstance(result, Reply)
+                if isinstance(result, _SAME_FOR_ALL) and not answered:
+                    break
+                open_slots.remove(slot)
+                yield slot, result
+        for slot in sorted(open_slots):
+            yield slot, result
 
     async def _fetch_part(
         self, slots: range, request: Callable[[range], Awaitable[list[Reply]]]

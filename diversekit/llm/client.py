@@ -1,5 +1,6 @@
 """`LLM`: a model with limits, retries, a cache, a budget and a meter."""
 
+import os
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import replace
@@ -68,9 +69,14 @@ class LLM:
         check_count("retries", retries, least=0)
         if timeout is not None and not timeout > 0:
             raise ConfigError(f"timeout must be a positive number of seconds, not {timeout!r}.")
+        if not isinstance(budget, Budget | None):
+            raise ConfigError(f"budget must be like Budget(usd=5), not {budget!r}.")
+        if not isinstance(cache or None, str | os.PathLike | None):
+            raise ConfigError(f'cache must name a file, such as "replies.db", not {cache!r}.')
         if transport is None and endpoint.is_local:
             transport, timeout = LocalTransport(model.removeprefix("local/")), None
         transport = transport or LiteLLMTransport(endpoint, usd_per_million)
+        transport.usd_per_million = usd_per_million or transport.usd_per_million
         self.model = model
         self.budget = budget
         self.params = checked_params(params)

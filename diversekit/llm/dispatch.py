@@ -133,7 +133,9 @@ class Dispatcher:
         bill.charge = Charge(usage.cost or 0.0, usage.total_tokens, 1)
         if usage.unmetered_calls:
             written = sum(len(r.text) + len(r.reasoning or "") for r in completion.replies)
-            bill.charge = bill.prompt + self._charge(0, estimate_tokens(written))
+            # It may have thought at length without showing it.
+            tokens = max(estimate_tokens(written), bill.usual.tokens * call.n)
+            bill.charge = bill.prompt + self._charge(0, tokens)
         return completion
 
     async def _send_once(self, call: Call) -> Completion:

@@ -15,6 +15,7 @@ class Endpoint:
     model: str
     api_bases: tuple[str, ...] = ()
     api_key: str | None = None
+    other_secrets: tuple[str, ...] = ()
 
     @classmethod
     def checked(
@@ -54,7 +55,7 @@ class Endpoint:
     def redact(self, text: str) -> str:
         """Remove keys, which a server may echo in its errors, and passwords in URLs."""
         held = [v for k, v in os.environ.items() if k.endswith("_API_KEY") and len(v) >= 8]
-        for key in filter(None, [self.api_key, *held]):
+        for key in filter(None, [self.api_key, *self.other_secrets, *held]):
             text = re.sub(rf"(?<![A-Za-z]){re.escape(key)}(?![A-Za-z])", "***", text)
         return re.sub(r"(?<=://)[^/@\s]+@|(?<=[?&]key=)[^&\s]+", "", text)
 

@@ -45,6 +45,10 @@ async def read_stream(stream: Any, watch: Callable[[str], bool]) -> Completion:
                 break
     finally:
         await stream.aclose()
+    if finish_reason == "stop":
+        sent = stream.received_finish_reason or stream.intermittent_finish_reason
+        if sent in _BROKEN_OFF or not (sent or tokens[0]):
+            finish_reason = sent or "error"
     reply = Reply(
         text="".join(text), reasoning="".join(reasoning) or None, finish_reason=finish_reason
     )

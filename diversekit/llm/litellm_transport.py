@@ -1,10 +1,12 @@
 """Hosted APIs and servers, through LiteLLM."""
 
 import asyncio
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any
 
+from ..concurrency import Threads
+from ..describe import secrets_in
 from ..errors import DiversekitError
 from .endpoint import Endpoint
 from .litellm_connections import Connections
@@ -16,7 +18,7 @@ from .transport import Call, Completion, Transport
 # The dispatcher keeps the real deadline; LiteLLM's own must only not come first.
 _NO_TIMEOUT = 7 * 24 * 3600.0
 
-_setup_thread = ThreadPoolExecutor(1, thread_name_prefix="diversekit-import")
+_setup_thread = Threads(1, "import")
 
 
 class LiteLLMTransport(Transport):
@@ -38,6 +40,7 @@ class LiteLLMTransport(Transport):
 
     def _set_up(self) -> None:
         self._route = Route(self._endpoint, self._own_price)
+        self.usd_per_million = self._route.usd_per_million
         self._connections = Connections(self._endpoint, self._route)
         if not self._route.takes_n:
             self.max_n = 1
@@ -66,7 +69,8 @@ class LiteLLMTransport(Transport):
             raise
         except Exception as error:
             # Not chained: a server may have echoed the key into LiteLLM's error.
-            raise translate(error, self._endpoint) from None
+            endpoint = replace(self._endpoint, other_secrets=(*secrets_in(call.params),))
+            raise translate(error, endpoint) from None
         return replace(completion, cost=None) if self._own_price else completion
 
     async def _call_arguments(self, call: Call) -> dict[str, Any]:
@@ -91,11 +95,6 @@ class LiteLLMTransport(Transport):
                 options["continuous_usage_stats"] = True
             arguments |= {"stream": True, "stream_options": options}
         return arguments
-
-    def price(self, input_tokens: int, output_tokens: int) -> float | None:
-        if (prices := self._route.usd_per_million) is None:
-            return None
-        return (input_tokens * prices[0] + output_tokens * prices[1]) / 1e6
 
     async def aclose(self) -> None:
         if self._ready:

@@ -1,10 +1,11 @@
 """A Hugging Face model in this process."""
 
 import asyncio
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
 from ..batching import Batcher
+from ..concurrency import Threads
 from ..errors import LLMError
 from ..extras import require
 from .transport import STOPPED, Call, Completion, Transport
@@ -22,11 +23,11 @@ class LocalTransport(Transport):
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="diversekit-local")
+        self._thread = Threads(1, "local")
         self._loading: Future[None] | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
-        return type(self), (self._name,)
+        return type(self), (self._name,), {"usd_per_million": self.usd_per_million}
 
     async def prepare(self) -> None:
         self._loading = self._loading or self._thread.submit(self._load)
@@ -46,7 +47,7 @@ class LocalTransport(Transport):
 
     async def send(self, call: Call) -> Completion:
         loop = asyncio.get_running_loop()
-        rows = await loop.run_in_executor(self._thread, self._model.rows_for, call)
+        rows = await asyncio.wrap_future(self._thread.submit(self._model.rows_for, call))
         progress = asyncio.Event()
 
         def wake(_: object = None) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ..errors import ConfigError
+from ..errors import ConfigError, check_count
 
 PAPER_DECODING: Mapping[str, Any] = MappingProxyType(
     {"temperature": 0.6, "top_k": 20, "top_p": 0.95, "repetition_penalty": 1.0}
@@ -34,6 +34,9 @@ def checked_params(params: Mapping[str, Any]) -> dict[str, Any]:
     checked = dict(params)
     for name in checked.keys() & _MANAGED.keys():
         raise ConfigError(f"{name!r} is not a generation parameter: {_MANAGED[name]}.")
+    for name in ("max_tokens", "max_completion_tokens"):
+        if checked.get(name) is not None:
+            check_count(name, checked[name])
     shape = checked.get("response_format")
     if isinstance(shape, type) and issubclass(shape, BaseModel):
         checked["response_format"] = schema_format(shape.model_json_schema())

@@ -51,6 +51,8 @@ class Transport(ABC):
 
     max_n: int = 128
     """The most choices to ask for in one request. `LLM` lowers it when the provider gives fewer."""
+    usd_per_million: tuple[float, float] | None = None
+    """The price of a million input and output tokens, if it is known."""
 
     @abstractmethod
     async def send(self, call: Call) -> Completion:
@@ -61,7 +63,9 @@ class Transport(ABC):
 
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
         """Dollars for so many tokens, or `None` if the price is unknown."""
-        return None
+        if (prices := self.usd_per_million) is None:
+            return None
+        return (input_tokens * prices[0] + output_tokens * prices[1]) / 1e6
 
     async def aclose(self) -> None:  # noqa: B027
         """Release connections and memory. A later call may open them again."""

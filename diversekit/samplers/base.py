@@ -4,12 +4,12 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing
-from typing import Any, TypedDict, Unpack
+from typing import Any, Never, TypedDict, Unpack
 
 from ..answers.format import AnswerFormat, AnswerFormatLike, as_format
 from ..candidate import Candidate, Failure, Reply
 from ..describe import describe
-from ..errors import DiversekitError
+from ..errors import ConfigError, DiversekitError
 from ..llm.params import checked_params
 from ..messages import Prompt, as_messages
 from ..samples import Samples
@@ -88,8 +88,13 @@ class Sampler(ABC):
         seed: int | None = None,
         top_up: bool = True,
         params: Mapping[str, Any] | None = None,
+        **unknown: Never,
     ) -> Drawing:
         """Begin a set that the caller fills in waves, as early stopping does."""
+        if unknown:
+            raise ConfigError(
+                f"Unknown option. If it is for the model, pass params={unknown!r:.80}."
+            )
         params = checked_params(params or {})
         self.check(params)
         messages = as_messages(prompt)

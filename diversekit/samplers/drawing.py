@@ -26,6 +26,8 @@ MAX_N = 100_000
 _MAX_ROUND = 1024
 # Rounds in a row that may give nothing. One that ends in an error has had its retries already.
 _PATIENCE, _PATIENCE_WITH_ERRORS = 3, 2
+# A trickle of successes must not keep the spending going.
+_DUDS_EACH, _DUDS_IN_ANY_CASE = 3, 256
 # A small wave can be all duds by chance, which says little about the next one.
 _BAD_LUCK = ("cut_off", "empty", "unreadable")
 
@@ -91,6 +93,7 @@ class Drawing:
                 self._error = (fatal or errors)[-1]
             fruitless = fruitless + 1 if len(self.candidates) == before else 0
             gave_up = fruitless >= (_PATIENCE_WITH_ERRORS if errors else _PATIENCE)
+            gave_up |= top_up and len(problems) > _DUDS_EACH * (count or 1) + _DUDS_IN_ANY_CASE
             unlucky = bool(problems) and getattr(problems[-1], "cause", None) in _BAD_LUCK
             self.stopped = bool(fatal) or (gave_up and not unlucky)
             if gave_up:
@@ -133,7 +136,7 @@ class Drawing:
 
 
 def _starting_point(seen: Iterable[Candidate | str]) -> tuple[list[Candidate], Cursor]:
-    earlier = [Candidate(text=item) if isinstance(item, str) else item for item in seen]
+    earlier = [Candidate(text=item) if isinstance(item, str) else item for item in seen or ()]
     if isinstance(seen, str) or not all(isinstance(item, Candidate) for item in earlier):
         raise ConfigError("seen must be Samples, or a list of strings or candidates.")
     if isinstance(seen, Samples) and seen.cursor.slots:

@@ -14,6 +14,7 @@ from .styles import Ask, Style
 
 # Once half of a reply's latest items repeat its own earlier ones, the model is going in circles.
 _LATEST, _LOOP = 6, 3
+_GRACE = 32
 
 
 class ListReader:
@@ -39,17 +40,21 @@ class ListReader:
         """Take the next piece of the reply. True means that the rest is not needed."""
         self._pieces.append(piece)
         self._size += len(piece)
+        if self._enough:
+            # If only closing brackets follow, waiting for them brings the usage too.
+            return any(map(str.isalnum, piece)) or self._size - self._parsed_size > _GRACE
         # Parsing again only after proportional growth keeps the total time linear.
         if self._size - self._parsed_size > self._size // 200:
             self._parsed_size = self._size
             reasoning, text = split_thinking("".join(self._pieces))
             if reasoning or not may_be_thinking(text):
                 self._take(text, reasoning, complete=False)
-        return self._enough
+        return False
 
     def finish(self, reply: Reply) -> None:
         """Take the whole reply, whose end closes the last item unless it was cut off."""
-        self._take(reply.text, reply.reasoning, complete=reply.complete)
+        if reply.complete or reply.reasoning or not may_be_thinking(reply.text):
+            self._take(reply.text, reply.reasoning, complete=reply.complete)
         cut_off = not reply.complete and reply.finish_reason != STOPPED
         if not self._enough and (cut_off or not self._handled):
             self._request.fail(unusable(reply))

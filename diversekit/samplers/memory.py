@@ -1,5 +1,6 @@
 """What a sampler remembers of the responses so far."""
 
+import re
 from collections import Counter, deque
 from collections.abc import Sequence
 
@@ -57,7 +58,8 @@ class Memory:
 
 def fingerprint(text: str) -> str:
     """What two texts share if they differ only in case, spacing, quotes or a final stop."""
-    return "".join(text.casefold().split()).strip("\"'“”*").rstrip(".!。") or text
+    words = " ".join(re.findall(r"\w+|\S", text.casefold().strip().strip("\"'“”*")))
+    return re.sub(r"( \.| 。|(?<!\d) !){1,3}$", "", words) or text
 
 
 def repeat(text: str) -> Failure:

@@ -1,6 +1,7 @@
 """Shares of one set from several samplers."""
 
 import heapq
+import logging
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
@@ -8,9 +9,14 @@ from typing import Any
 
 from ..candidate import Candidate, Failure
 from ..concurrency import merge
-from ..errors import ConfigError, DiversekitError, FatalError
+from ..errors import BudgetExceededError, ConfigError, DiversekitError, QuotaError, UnreachableError
 from .base import Sampler
 from .request import DrawRequest
+
+logger = logging.getLogger("diversekit")
+
+# A wrong key or name is not among them: covering for it would hide the mistake.
+_OTHERS_STEP_IN = (BudgetExceededError, QuotaError, UnreachableError)
 
 
 @dataclass
@@ -24,7 +30,7 @@ class _Member:
 class MixtureSampler(Sampler):
     """Draws from several samplers, or several models, at once.
 
-    If one fails or runs dry, the others make up the set. Each candidate's `meta["member"]` is the
+    If one goes down or runs dry, the others make up the set. Each candidate's `meta["member"]` is the
     position of the sampler that drew it.
 
     Args:
@@ -59,12 +65,15 @@ class MixtureSampler(Sampler):
         async with aclosing(merge(parts)) as candidates:
             async for candidate in candidates:
                 yield candidate
-        # One member's fatal error ends the set only when no other is left to draw from.
         others_remain = not all(member.out for member in members)
-        for problem in (p for index in slots for p in members[index].problems):
-            if others_remain and isinstance(problem, FatalError):
-                problem = Failure.from_error(problem)
-            request.fail(problem)
+        for index in slots:
+            for problem in members[index].problems:
+                if others_remain and isinstance(problem, _OTHERS_STEP_IN):
+                    problem = Failure.from_error(problem)
+                request.fail(problem)
+            if others_remain and members[index].out:
+                reason = next(iter(members[index].problems), "It gave nothing.")
+                logger.warning("Member %d of a mixture has dropped out. %s", index, reason)
 
     def _new_members(self) -> list[_Member]:
         return [_Member() for _ in self.samplers]

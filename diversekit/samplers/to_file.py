@@ -2,10 +2,11 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from .. import samples_file
 from ..candidate import Candidate
@@ -27,6 +28,7 @@ async def sample_to_file(
     n: int,
     seed: int | None = None,
     on_progress: Callable[[int, Usage], object] | None = None,
+    settings: Mapping[str, Any] | None = None,
 ) -> Samples:
     """Sample until `path` holds `n` candidates, writing each as it arrives.
 
@@ -40,11 +42,16 @@ async def sample_to_file(
         n: How many candidates the file should hold in all.
         seed: As for `sample`.
         on_progress: Called with the number of candidates in the file, and their usage.
+        settings: What must be unchanged to resume, besides the prompt and the seed. By default
+            it is the sampler's whole configuration, except `max_tokens`.
     """
     check_count("n", n, most=MAX_N)
-    job = digest(sampler.describe(), as_messages(prompt), seed)
+    job = digest(_without_caps(settings or sampler.describe()), as_messages(prompt), seed)
     with _only_writer(Path(path)):
         earlier = replace(await asyncio.to_thread(_earlier, path, job), failures=[])
+        if sampler.expect and sampler.expect.json_schema:  # Objects were stored as plain JSON.
+            typed = [c.model_copy(update={"answer": await sampler.expect.read(c)}) for c in earlier]
+            earlier = replace(earlier, candidates=typed)
         if len(earlier) >= n:
             return earlier
         stream = sampler.stream(prompt, n - len(earlier), seen=earlier, seed=seed)
@@ -62,6 +69,13 @@ async def sample_to_file(
             samples = earlier + stream.samples
             await asyncio.to_thread(samples_file.save, samples, path, job=job)
     return samples
+
+
+def _without_caps(settings: Any) -> Any:
+    """Raising `max_tokens` is the cure for replies that were cut off, so it may change."""
+    if isinstance(settings, Mapping):
+        return {k: _without_caps(v) for k, v in settings.items() if k != "max_tokens"}
+    return [*map(_without_caps, settings)] if isinstance(settings, list) else settings
 
 
 def _earlier(path: StrPath, job: str) -> Samples:

@@ -2,12 +2,15 @@
 
 import asyncio
 import gc
+import subprocess
+import sys
 
 import pytest
 from blockbuster import blockbuster_ctx
 
 from diversekit import (
     LLM,
+    AuthError,
     ConfigError,
     EnumerationSampler,
     ParallelSampler,
@@ -177,6 +180,30 @@ async def test_nothing_blocks_the_loop_or_prints(server, tmp_path, capfd):
     assert capfd.readouterr().out == ""
 
 
+async def test_a_key_in_a_header_stays_out_of_errors(server):
+    server.faults(Refusal(401, "Unknown key gateway-secret"))
+    llm = server.llm(extra_headers={"X-Api-Key": "gateway-secret"}, extra_body={"apiKey": "secret"})
+    with pytest.raises(AuthError) as caught:
+        await llm.complete("Hi")
+    assert "secret" not in f"{caught.value} {llm!r}"
+
+
+def test_a_forked_child_can_make_calls(server):
+    program = f"""
+import os, diversekit
+def ask():
+    llm = diversekit.LLM("hosted_vllm/x", api_base="{server.url}/v1")
+    print(diversekit.ParallelSampler(llm).sample_sync("Hi", n=1).texts[0], flush=True)
+ask()
+if os.fork():
+    os.wait()
+else:
+    ask()
+    os._exit(0)"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=200)
+    assert done.stdout == b"reply 1\nreply 2\n"
+
+
 def test_no_key_in_a_repr_or_description():
     llm = LLM("openai/x", api_base="http://me:hunter2@localhost/v1", api_key="sk-secret", top_k=3,
               extra_headers={"Authorization": "sk-other"})  # fmt: skip
@@ -193,6 +220,8 @@ def test_no_key_in_a_repr_or_description():
         ({"timeout": 0}, "timeout"),
         ({"api_base": "localhost:8000"}, "api_base"),
         ({"api_base": []}, "api_base"),
+        ({"budget": 5}, "Budget"),
+        ({"cache": True}, "name a file"),
         ({"n": 3}, "pass n to sample"),
         ({"stop": {"a"}}, "JSON"),
     ],

@@ -79,6 +79,38 @@ async def test_a_list_in_the_thinking_is_not_the_answer(server, choice):
     assert samples[0].reasoning == DRAFT
 
 
+@pytest.mark.parametrize("opening", ["Thinking Process:", "Okay, let me plan."])
+async def test_thinking_without_its_opening_tag_gives_no_candidate(opening):
+    thinking = f"{opening}\n\n{numbered('Analyse', 'Draft', 'Check', 'Polish')}\n"
+    cut_off = Reply(text=thinking, finish_reason="length")
+    llm = ScriptedLLM([cut_off, f"{thinking}</think>\n\n1. Wren\n2. Kite"])
+    assert (await EnumerationSampler(llm).sample("Name a bird.", n=2)).texts == ["Wren", "Kite"]
+
+
+async def test_a_reply_that_only_mentions_the_closing_tag_stays_whole():
+    code = 'def answer(text):\n    return text.split("</think>")[-1]'
+    assert (await ParallelSampler(ScriptedLLM(code)).sample("Hi", n=1)).texts == [code]
+
+
+async def test_a_compact_list_stops_at_n():
+    llm = ScriptedLLM(", ".join(f"bird{i}" for i in range(300)))
+    samples = await EnumerationSampler(llm, style="compact").sample("Name a bird.", n=3)
+    assert samples.texts == ["bird0", "bird1", "bird2"]
+    assert samples.usage.output_tokens <= 5
+
+
+async def test_a_json_list_of_just_n_is_read_to_its_usage(server):
+    server.script(json.dumps({"responses": [{"text": "a"}, {"text": "b"}]}, indent=1))
+    samples = await EnumerationSampler(server.llm("openai"), style="verbalized").sample("Hi", n=2)
+    assert (samples.usage.unmetered_calls, samples.usage.output_tokens) == (0, server.output_tokens)
+
+
+@pytest.mark.parametrize("finish", ["error", "abort", "repetition"])
+async def test_a_stream_that_the_server_broke_off_gives_no_half_item(server, finish):
+    server.script(Choice("1. Wren\n2. Golden Ea", finish), "1. Kite")
+    assert (await EnumerationSampler(server.llm()).sample("Hi", n=2)).texts == ["Wren", "Kite"]
+
+
 async def test_paper_style_states_no_count_and_keeps_repeats():
     solution = "2 + 2 = 4. The answer is 4."
     llm = ScriptedLLM(f"<Solution 1> {solution} </Solution 1>\n<Solution 2> {solution}")

@@ -9,6 +9,7 @@ from diversekit import (
     MixtureSampler,
     NumberAnswer,
     ParallelSampler,
+    QuotaError,
 )
 from diversekit.testing import ScriptedLLM
 
@@ -41,10 +42,16 @@ async def test_members_on_one_cached_model_do_not_replay_each_other(tmp_path):
 
 
 async def test_the_others_make_up_for_a_member_that_fails():
-    broken = EnumerationSampler(ScriptedLLM(lambda call: AuthError("Wrong key.")))
+    broken = EnumerationSampler(ScriptedLLM(lambda call: QuotaError("No credit.")))
     assert (await MixtureSampler([broken, saying("b")]).sample("Hi", n=4)).texts == ["b"] * 4
-    with pytest.raises(AuthError):
+    with pytest.raises(QuotaError):
         await MixtureSampler([broken, broken]).sample("Hi", n=4)
+
+
+async def test_a_members_wrong_key_is_not_covered_up():
+    broken = saying(lambda call: AuthError("Wrong key."))
+    samples = await MixtureSampler([broken, saying("b")]).sample("Hi", n=4)
+    assert (samples.texts, samples.failures[0].cause) == (["b", "b"], "AuthError")
 
 
 async def test_answers_come_from_the_members():

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from diversekit import (
+    AuthError,
     Candidate,
     ConfigError,
     EnumerationSampler,
@@ -147,6 +148,32 @@ async def test_history_and_images_pass_through(kind):
     assert NumberAnswer().instruction in user["content"][-1]["text"]
 
 
+async def test_labels_stay_beside_their_images():
+    parts = [{"type": "text", "text": "Before:"}, {"type": "image_url"}] * 2
+    llm = ScriptedLLM("3")
+    await ParallelSampler(llm, expect=NumberAnswer()).sample([{"role": "user", "content": parts}])
+    sent = llm.calls[0].messages[0]["content"]
+    assert ([part["type"] for part in sent], sent[0]) == (["text", "image_url"] * 2, parts[0])
+
+
+async def test_a_trickle_of_successes_does_not_keep_the_spending_going():
+    llm = ScriptedLLM("ok" if i % 50 == 0 else CUT_OFF for i in range(10**6))
+    samples = await ParallelSampler(llm).sample("Hi", n=200)
+    assert len(samples) + len(samples.failures) == 200
+    assert sum(call.n for call in llm.calls) < 1100
+
+
+async def test_a_wrong_key_ends_a_fan_out_that_is_waiting_for_its_rate_limit():
+    llm = ScriptedLLM(lambda call: AuthError("Wrong key."), max_n=1, rpm=5)
+    with pytest.raises(AuthError):
+        await asyncio.wait_for(ParallelSampler(llm).sample("Hi", n=300), 5)
+
+
+async def test_answers_that_differ_only_slightly_are_not_repeats():
+    texts = ["5", "5!", "1 2", "12", "-5"]
+    assert (await IterativeSampler(ScriptedLLM(texts)).sample("Hi")).texts == texts
+
+
 async def test_follow_up_is_made_only_for_unreadable_replies():
     llm = ScriptedLLM(["Hard to say.", "The answer is 4.", "7"])
     samples = await ParallelSampler(llm, expect=NumberAnswer(), follow_up=True).sample("Sum?", n=2)
@@ -191,6 +218,9 @@ async def test_a_users_sampler_needs_one_method():
         ("Hi", {"n": 2.5}, "n must"),
         ("Hi", {"n": 10**9}, "100,000"),
         ("Hi", {"seen": "Wren"}, "seen"),
+        ("Hi", {"temperature": 1}, "params="),
+        ("Hi", {"params": {"max_tokens": "9"}}, "max_tokens"),
+        ([{"role": "user", "text": "Hi"}], {}, "content"),
         ("Hi", {"seed": "1"}, "seed"),
         ("Hi", {"params": {"tools": [{}]}}, "ParallelSampler"),
     ],

@@ -13,7 +13,12 @@ _ASK = "Request: {}\n\nGive {} different answers on one line, separated by comma
 _COLORS = {"Name a color.": ("Red", "Teal", "Ochre", "Violet")}
 _ITEM = re.compile(r'(?:"[^"\n]{0,200}"|\([^()\n]{0,200}\)|,(?=\d{3}\b)|[^,;\n，、])+')
 _LISTED = re.compile(r"^\s*(\d+[.)]|[-*•]) ", re.M)
-_PREAMBLE = re.compile(r"\A\s*(Sure|Certainly|Of course|Here)\b[^:\n]{0,200}(:|\Z)")
+_PREAMBLE = re.compile(
+    r"\A\s*([^:\n]{0,200}:(?=\s*\n)|([^:\n]{0,30}\b[Hh]ere (are|is)|Sure)[^:\n]*:)"
+)
+_MAY_BE_PREAMBLE = re.compile(r"\s*(Sure|Certainly|Of course|Okay|Here|I\b)[^:\n]*\Z")
+_REFUSAL = re.compile(r"\s*(I'm sorry|I am sorry|Sorry,|I can(not|'t)|As an AI)")
+_SIGN_OFF = re.compile(r"\n\n|\. (?=Let me|I hope|Feel free|Would you|These )")
 
 
 class CompactStyle(Style):
@@ -42,11 +47,13 @@ class CompactStyle(Style):
         return [*messages[:start], *self._examples, *messages[start:]]
 
     def parse(self, reply: str, ask: Ask, complete: bool) -> Sequence[str]:
+        if _REFUSAL.match(reply) or (not complete and _MAY_BE_PREAMBLE.match(reply)):
+            return []
         line = _PREAMBLE.sub("", reply).strip()
         if _LISTED.match(line):
             return numbered_items(reply, complete)
-        line, ended, _ = line.partition("\n\n")  # What follows a blank line is a remark.
-        if not (complete or ended):
+        line, *remark = _SIGN_OFF.split(line, maxsplit=1)
+        if not (complete or remark):
             line = _finished_part(line)
         items = (
             tidy(re.sub(r"^\s*and ", "", item)) for item in _ITEM.findall(line.removesuffix("."))

@@ -4,19 +4,21 @@ import re
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import dropwhile
 
 from .json_items import json_items
-from .tidy import tidy
+from .tidy import tidy, without_heading, without_sign_off
 
 _NUMBERED = re.compile(
     r"(?P<indent> *)(?P<heading>#{1,6} +)?(?P<bold>\*\*)?(?:"
-    r"(?P<word>Response|Option|Solution|Answer|Number) (?P<named>\d{1,4})\b[.:)]?"
+    # "Recipe 2:", but not the parts of one response, nor a sentence such as "Answer 18 is right".
+    r"(?P<word>(?!Step|Part|Day|Week|Chapter|Verse|Case)[A-Z][a-z]{1,15} #?|#)(?P<named>\d{1,4})"
+    r"(?:[:.)](?!\d)| [-–—]|(?=\*\*|$))"
     r"|\(?(?P<number>\d{1,4})(?P<stop>[.)](?=\s|\*|$)|:(?=\s)|[、．]|\.(?=[^\W\d]))"
     r")(?P<unbold>\*\*:?)?[ \t]*"
 )
 _BULLET = re.compile(r"(?P<indent> *)[-*•] +")
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})([^`]*)$")
-_PARAGRAPH = re.compile(r"\n[ \t]*\n(?=\S)")
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class _Marker:
     indent: int
     look: object
     """How it is written. The markers of one list look alike."""
+    labelled: bool
     after_blank: bool
     reopen: str = ""
     """Markup that began before the number and ends in the item."""
@@ -38,7 +41,7 @@ def numbered_items(reply: str, complete: bool) -> list[str]:
         return [
             item.strip() for item in json_items(reply) if isinstance(item, str) and item.strip()
         ]
-    lines = _unpacked(reply, complete).split("\n")
+    lines = _unpacked(reply.replace("\r\n", "\n"), complete).split("\n")
     starts = _outer_markers(list(_markers(lines, _NUMBERED)), complete)
     if not starts:
         if not complete:
@@ -50,7 +53,7 @@ def numbered_items(reply: str, complete: bool) -> list[str]:
     ends = [marker.line for marker in starts[1:]] + ([len(lines)] if complete else [])
     items = [_item(lines, start, end) for start, end in zip(starts, ends, strict=False)]
     if complete and len(items) > 1:
-        items[-1] = _without_sign_off(items[-1], items[:-1])
+        items[-1] = without_sign_off(items[-1], items[:-1])
     return list(filter(None, map(tidy, items)))
 
 
@@ -77,6 +80,7 @@ def _markers(lines: list[str], pattern: re.Pattern[str]) -> Iterator[_Marker]:
                 number=int(part.get("number") or part.get("named") or 0),
                 indent=len(part["indent"]),
                 look=(part.get("heading"), part.get("word"), part.get("stop"), part.get("bold")),
+                labelled=bool(part.get("word")),
                 after_blank=at > 0 and not lines[at - 1].strip(),
                 reopen="**" if part.get("bold") and not part.get("unbold") else "",
             )
@@ -89,6 +93,7 @@ def _markers(lines: list[str], pattern: re.Pattern[str]) -> Iterator[_Marker]:
 
 def _outer_markers(markers: list[_Marker], complete: bool) -> list[_Marker]:
     """The markers of the outermost list, as far as it is certain."""
+    markers = list(dropwhile(lambda m: m.labelled and m.number > 1, markers))  # "Answer 18:"
     alike = [m for m in markers if m.look == markers[0].look and m.indent <= markers[0].indent + 1]
     if len(alike) > 1 and all(marker.number == 1 for marker in alike):  # As Markdown allows.
         return alike if complete else alike[:1]
@@ -127,20 +132,8 @@ def _item(lines: list[str], start: _Marker, end: int) -> str:
     # Under a line of bare code, the indent belongs to the code and not to the list.
     if not re.match(r"(async |def |class |for |while |if |with ).*:$|.*[{(\[]$", first):
         rest = textwrap.dedent(rest)
-    return re.sub(r"\n[-*_]{3,}$", "", f"{first}\n{rest}".strip()).rstrip()
-
-
-def _without_sign_off(last: str, others: list[str]) -> str:
-    """Drop a closing remark, which shows as a paragraph more than any other item has."""
-    most = max(len(_PARAGRAPH.findall(item)) for item in others)
-    breaks = list(_PARAGRAPH.finditer(last))
-    if len(breaks) <= most:
-        return last
-    cut = breaks[0 if most == 0 else -1].start()
-    remark = last[cut:].strip()
-    is_content = "```" in remark or _NUMBERED.match(remark) or last[:cut].endswith(":")
-    addresses_user = re.match(r"(I hope|Let me|Feel free|These|Each|All|Note|Would you)\b", remark)
-    return last[:cut] if not is_content and (most == 0 or addresses_user) else last
+    item = re.sub(r"\n[-*_]{3,}$", "", f"{first}\n{rest}".strip()).rstrip()
+    return without_heading(item) if end < len(lines) else item
 
 
 def _unmarked_items(reply: str) -> list[str]:

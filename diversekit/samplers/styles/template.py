@@ -55,13 +55,14 @@ class Template(Style):
             for number, item in enumerate(ask.seen, 1)
         )
         values = {
-            "question": ask.question,
             "n": str(ask.count or "several"),
             "seen": seen,
             "solutions": seen,
             "instruction": ask.instruction or "",
         }
-        return rewrite_question(ask.messages, lambda _: _FIELD.sub(lambda m: values[m[1]], text))
+        return rewrite_question(
+            ask.messages, lambda question: _FIELD.sub(lambda m: values.get(m[1], question), text)
+        )
 
     def parse(self, reply: str, ask: Ask, complete: bool) -> Sequence[str | Candidate]:
         return tagged_items(reply, self.tag or "", complete)
