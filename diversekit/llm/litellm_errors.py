@@ -73,6 +73,8 @@ def _causes(error: BaseException | None) -> str:
 
 
 def _retry_after(error: Exception) -> float | None:
+    if benched := getattr(error, "cooldown_time", None):  # Every replica is sitting out.
+        return float(benched)
     headers = getattr(error, "litellm_response_headers", None) or {}
     value = str(headers.get("retry-after", "")).strip()
     if re.fullmatch(r"\d+(\.\d+)?", value):

@@ -30,8 +30,8 @@ class _Member:
 class MixtureSampler(Sampler):
     """Draws from several samplers, or several models, at once.
 
-    If one goes down or runs dry, the others make up the set. Each candidate's `meta["member"]` is the
-    position of the sampler that drew it.
+    If one goes down or runs dry, the others make up the set. Each candidate's `meta["member"]` is
+    the position of the sampler that drew it.
 
     Args:
         samplers: The samplers, or a mapping from each to its share. They need the same `expect`.

@@ -105,8 +105,8 @@ async def test_a_json_list_of_just_n_is_read_to_its_usage(server):
     assert (samples.usage.unmetered_calls, samples.usage.output_tokens) == (0, server.output_tokens)
 
 
-@pytest.mark.parametrize("finish", ["error", "abort", "repetition"])
-async def test_a_stream_that_the_server_broke_off_gives_no_half_item(server, finish):
+@pytest.mark.parametrize("finish", ["abort", "content_filter", "length"])
+async def test_a_stream_that_the_server_ended_gives_no_half_item(server, finish):
     server.script(Choice("1. Wren\n2. Golden Ea", finish), "1. Kite")
     assert (await EnumerationSampler(server.llm()).sample("Hi", n=2)).texts == ["Wren", "Kite"]
 

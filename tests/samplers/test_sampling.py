@@ -144,8 +144,8 @@ async def test_history_and_images_pass_through(kind):
     [candidate] = await kind(llm, expect=NumberAnswer()).sample(prompt, n=1)
     system, user = llm.calls[0].messages
     assert (system, candidate.answer, str(prompt)) == (prompt[0], 3, before)
-    assert image in user["content"]
-    assert NumberAnswer().instruction in user["content"][-1]["text"]
+    assert user["content"][1] == image
+    assert NumberAnswer().instruction in user["content"][0]["text"]
 
 
 async def test_labels_stay_beside_their_images():

@@ -49,6 +49,7 @@ def without_sign_off(last: str, others: list[str]) -> str:
     if len(breaks) <= max(len(_PARAGRAPH.findall(item)) for item in others):
         return last
     opening, remark = last[: breaks[0].start()], last[breaks[-1].end() :]
-    if all(_FEW_WORDS.fullmatch(item) for item in (*others, opening)) and "```" not in last:
+    is_content = "```" in last or "answer is" in last
+    if not is_content and all(_FEW_WORDS.fullmatch(item) for item in (*others, opening)):
         return opening
     return last[: breaks[-1].start()] if _TO_THE_USER.match(remark) else last
