@@ -5,7 +5,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from diversekit import Example, NumberAnswer, ParallelSampler, Report, compare
+from diversekit import Example, NumberAnswer, ParallelSampler, Report, Strategy, compare
 from diversekit.errors import ConfigError, StorageError, TransientError
 from diversekit.testing import ScriptedLLM
 
@@ -87,3 +87,26 @@ async def test_text_stays_text_in_every_format():
 async def test_an_extractor_that_gives_no_steps_is_pointed_out():
     report = await compare({"p": sampler(solve)}, sums(2), flow_llm=ScriptedLLM("Gladly!"))
     assert "gave no steps for 10 responses" in str(report)
+
+
+async def test_single_replies_are_not_measured_as_sets():
+    strategies = {"one": Strategy(sampler(solve), n=1), "five": sampler(solve)}
+    report = await compare(strategies, sums(3))
+    for text in (str(report), report.render("md")):
+        sets = text[text.index("Parsed") : text.index("Minus one")].partition("Cost per")[0]
+        assert "five" in sets
+        assert "one" not in sets
+        assert "Lexical" not in text.partition("Minus one")[2]
+    alone = await compare({"one": strategies["one"]}, sums(3))
+    assert "Lexical" not in str(alone) + alone.render("html")
+
+
+def test_the_terminal_leaves_detail_and_idle_columns_to_the_files(report):
+    for title in ("pass@2", "Tokens in", "Unanswered"):
+        assert title in report.render("md")
+        assert title not in str(report)
+
+
+async def test_a_run_without_golds_says_why_it_has_no_accuracy(report):
+    assert "--gold-column" in str(await compare({"p": sampler("Oak.")}, ["Name a tree."]))
+    assert "--gold-column" not in str(report)

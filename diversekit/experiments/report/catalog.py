@@ -37,3 +37,14 @@ METRICS = {
 
 PAIRED = ("accuracy", "mean_quality", "lexical", "flow", "tokens")
 """The metrics whose differences from the baseline the tables show. CSV and JSON have them all."""
+
+OF_SETS = tuple(
+    name for name, m in METRICS.items() if m.table in ("Quality", "Pass at k", "Diversity")
+)
+"""The metrics that say nothing of a strategy that draws one reply."""
+
+BRIEF = {
+    "Per question": ("accuracy", "unanswered", "calls", "tokens", "cost", "seconds"),
+    "Sets": tuple(name for name in OF_SETS if not name.startswith("pass@")),
+}
+"""A terminal's tables."""

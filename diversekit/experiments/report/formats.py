@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from ...metrics import Estimate
 from .plots import plots_of
-from .tables import LEGEND, Table, notes_of, overview_of, tables_of
+from .tables import BRIEF_LEGEND, LEGEND, Table, brief_tables_of, notes_of, overview_of, tables_of
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -23,13 +23,13 @@ if TYPE_CHECKING:
 class _Heading(str): ...
 
 
-def _blocks(report: Report) -> Iterator[Table | str]:
+def _blocks(report: Report, *, brief: bool = False) -> Iterator[Table | str]:
     yield from overview_of(report.runs)
     for run in report.runs:
         yield _Heading(run.title)
-        yield from tables_of(run)
+        yield from brief_tables_of(run) if brief else tables_of(run)
         yield from notes_of(run)
-    yield LEGEND
+    yield BRIEF_LEGEND if brief else LEGEND
     if report.stopped:
         yield f"Stopped early: {report.stopped}"
 
@@ -43,7 +43,7 @@ def terminal(report: Report) -> Iterator[RenderableType]:
     from rich import box, table
     from rich.text import Text
 
-    for block in _blocks(report):
+    for block in _blocks(report, brief=True):
         if isinstance(block, str):
             yield Text(_one_line(block), "bold underline" if isinstance(block, _Heading) else "")
             continue

@@ -34,8 +34,9 @@ class Plot(NamedTuple):
 
 
 def plots_of(run: RunSummary) -> Iterator[Plot]:
+    means = {name: run.telling(s.metrics, name) for name, s in run.strategies.items()}
     for title, (x, y) in _PLOTS.items():
-        rows = {n: s.metrics for n, s in run.strategies.items() if {x, y} <= s.metrics.keys()}
+        rows = {name: row for name, row in means.items() if {x, y} <= row.keys()}
         if rows:
             yield Plot(
                 title,

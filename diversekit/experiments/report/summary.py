@@ -15,7 +15,7 @@ from ...record import Record
 from ...usage import Usage
 from ..folder import RunFolder
 from ..result import PASS_AT, Result
-from .catalog import METRICS
+from .catalog import METRICS, OF_SETS
 
 _SHOWN_QUESTIONS = 50
 _SHOWN_ERRORS = 5
@@ -59,6 +59,12 @@ class RunSummary(Record):
     @property
     def title(self) -> str:
         return f"{self.name}, {self.questions:,} question{'' if self.questions == 1 else 's'}"
+
+    def telling(self, figures: dict[str, Estimate], *strategies: str) -> dict[str, Estimate]:
+        """`figures`, without those of sets if one of the `strategies` draws a single reply."""
+        settings = [self.config["strategies"][name] for name in strategies]
+        single = any((s["n"] or s["method"].get("default_n")) == 1 for s in settings)
+        return {name: e for name, e in figures.items() if not (single and name in OF_SETS)}
 
 
 class _Column:
