@@ -35,6 +35,9 @@ def load(tmp_path):
         ("a.tsv", "problem\ttarget\rAdd 1, then 2?\t3\rHalve 25?\t12.5\r"),
         ("a.json", json.dumps(OBJECTS, indent=2)),
         ("a.json", json.dumps({"name": "mine", "examples": OBJECTS})),
+        ("a.json", json.dumps({"questions": [q for q, _ in PAIRS], "answers": ["3", "12.5"]})),
+        ("a.tsv", "Q\tA\nAdd 1, then 2?\t3\nHalve 25?\t12.5"),
+        ("a.jsonl", "\n".join(json.dumps(row | {"input": float("nan")}) for row in OBJECTS)),
         ("a.jsonl", "\n\n".join(map(json.dumps, OBJECTS))),
     ],
 )
@@ -74,6 +77,14 @@ def test_prompts_without_golds(load, name, content):
         ("a.json", '[\n{"question": "A?"},\n{"question": 5}\n]', "line 3: no question"),
         ("a.json", '[{"question": "A?"},', "closing bracket"),
         ("a.json", '{"question": "A?", "choices": ["x", "y"], "answer": 1}', "write the letter"),
+        ("a.json", '{"question": "A?", "choices": ["1", "2"], "answer": 1}', "write the letter"),
+        ("a.json", '{"question": "A?", "choices": ["b", "a"], "answer": "a"}', "as a capital"),
+        ("a.csv", "question,A,B,C,D,answer\nA?,x,y,,z,A", "line 2: option C is empty"),
+        ("a.csv", 'question,choices\nA?,"[""x"", y]"', "line 2: options must"),
+        ("a.csv", "question,answer (gold),answer (model)\nA?,1,2", "cannot tell whether"),
+        ("a.json", '{"question": "A?", "answers": ["Rome", "Roma"]}', "not one answer"),
+        ("a.json", '{"questions": ["A?", "B?"], "answers": [1]}', "2 'questions' but 1"),
+        ("a.tsv", "question\tanswer\nA?\t3\nB?\t1,5", "line 3: .* decimal or a list"),
         ("a.txt", "Caf\xe9?".encode("cp1252"), "encoding="),
         ("a.xlsx", b"PK", "save it as .csv"),
     ],
@@ -81,6 +92,11 @@ def test_prompts_without_golds(load, name, content):
 def test_a_bad_file_is_refused_with_its_cause(load, name, content, message):
     with pytest.raises(StorageError, match=message):
         load(name, content)
+
+
+def test_what_is_unclear_loads_once_the_user_has_said_which(load):
+    content = "question\tanswer (gold)\tanswer (model)\tnote\tnotes\nA?\t1,5\t2"
+    assert load("a.tsv", content, gold="answer (gold)", expect=NumberAnswer())[0].gold == "1.5"
 
 
 def test_named_columns_and_encoding(load):
@@ -94,6 +110,8 @@ def test_named_columns_and_encoding(load):
     [
         ("a.csv", "question,A,B,answer\nWhich?,oak,elm,b"),
         ("a.csv", "question,Option A,Option B,answer\nWhich?,oak,elm,Elm"),
+        ("a.csv", "question,choice1,choice2,choice3,answer\nWhich?,oak,elm,,elm"),
+        ("a.json", '{"question": "Which?", "options": {"B": "elm", "A": "oak"}, "answer": "B"}'),
         ("a.json", '{"question": "Which?", "options": ["A) oak", "B) elm"], "correct": "B"}'),
         ("a.json", '{"question": "Which?", "choices": {"text": ["oak", "elm"]}, "answerKey": "B"}'),
     ],

@@ -1,15 +1,16 @@
 """Rows of a user's file to examples, whatever the columns are called."""
 
-import json
+import math
 import re
 import string
 import unicodedata
-from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from ...errors import StorageError
 from ...example import Example
+from .choices import gold_letter, listed_options
 from .examples import with_options
 from .rows import Row
 
@@ -17,11 +18,15 @@ _QUESTION = ("question", "prompt", "problem", "instruction", "query", "input", "
 _GOLD = (
     *("gold", "goldanswer", "finalanswer", "correctanswer", "expectedanswer", "answerkey"),
     *("answer", "groundtruth", "expectedoutput", "expected", "target", "correct", "label"),
-    "solution",
+    *("solution", "a"),
 )
 _RATIONALE = ("rationale", "solution", "explanation", "reasoning")
 _CONTEXT = ("context", "passage", "body", "input")
 _OPTIONS = ("choice", "option")
+_OPTION_COLUMNS = [
+    (letter, *(f"{prefix}{end}" for prefix in _OPTIONS for end in (letter, number)))
+    for number, letter in enumerate(string.ascii_lowercase, 1)
+]
 _NO_VALUE = re.compile(r"(?i)|nan|null|n/a|#[a-z/0]+[!?]|#n/a")
 
 
@@ -40,14 +45,14 @@ class Columns:
         return (_key(self.question),) if self.question else _QUESTION
 
     def example(self, row: Row) -> Example:
-        named = row.fields if isinstance(row.fields, dict) else {"question": row.fields}
-        fields = {_key(title): value for title, value in named.items()}
+        fields = self._fields(row)
         question = _take(fields, self._question_keys)
         if not isinstance(question, str) or not question:
             raise StorageError(
                 f"{row.place}: no question in {row.fields!r:.120}. It must be text, under the "
                 "name 'question' or the one passed as question= (--question-column)."
             )
+        options = _options(fields, row.place)
         gold = _take(fields, (_key(self.gold),) if self.gold else _GOLD)
         rationale = _take(fields, _RATIONALE)
         if gold is not None and _NO_VALUE.fullmatch(str(gold)):
@@ -57,11 +62,34 @@ class Columns:
         if isinstance(gold, str) and "\n#### " in gold:  # GSM8K's layout.
             rationale, _, gold = gold.rpartition("\n#### ")
         if context := _take(fields, _CONTEXT):
-            question = f"{context}\n\n{question}"
-        if options := _options(fields, row.place):
+            parts = context if isinstance(context, list) else [context]
+            question = "\n\n".join(map(str, [*parts, question]))
+        if options:
             question = with_options(question, options)
-            gold = None if gold is None else _letter(str(gold), options, row.place)
+            gold = None if gold is None else gold_letter(gold, options, row.place)
         return Example(question=question, gold=gold, rationale=str(rationale or "") or None)
+
+    def _fields(self, row: Row) -> dict[str, Any]:
+        """A row's values by `_key`. Of columns that share one, the user's choice wins."""
+        named = row.fields if isinstance(row.fields, dict) else {"question": row.fields}
+        titles: dict[str, list[str]] = {}
+        for title in named:
+            titles.setdefault(_key(title), []).append(title)
+        fields = {}
+        for key, alike in titles.items():
+            first, *others = [t for t in alike if t.strip() in (self.question, self.gold)] or alike
+            fields[key] = _Clash(row.place, first, others[0]) if others else named[first]
+        return fields
+
+
+class _Clash:
+    """Two columns under one key, which is an error only if that key is read."""
+
+    def __init__(self, place: str, title: str, other: str) -> None:
+        self.message = (
+            f"{place}: cannot tell whether to read {title!r} or {other!r}. Rename one, or pass "
+            "the right one as question= or gold= (--question-column, --gold-column)."
+        )
 
 
 def _key(title: str) -> str:
@@ -72,42 +100,24 @@ def _key(title: str) -> str:
 
 def _take(fields: dict[str, Any], keys: tuple[str, ...]) -> Any:
     value = next((fields.pop(key) for key in keys if key in fields), None)
+    if isinstance(value, _Clash):
+        raise StorageError(value.message)
+    if isinstance(value, float) and math.isnan(value):  # An empty cell, as pandas writes it.
+        return None
     return value.strip() if isinstance(value, str) else value
 
 
 def _options(fields: dict[str, Any], place: str) -> list[str]:
-    """Options from a list, or from columns named A, B, C and so on."""
-    options = _take(fields, _OPTIONS)
-    if not options:
-        options = []
-        for letter in string.ascii_lowercase:
-            option = _take(fields, (letter, *(prefix + letter for prefix in _OPTIONS)))
-            if option in (None, ""):
-                break
-            options.append(option)
-        return list(map(str, options)) if len(options) > 1 else []
-    if isinstance(options, str) and options.startswith('["'):
-        options = json.loads(options)
-    if isinstance(options, Mapping):
-        options = options.get("text", list(options.values()))
-    if not isinstance(options, list) or any(isinstance(o, dict | list) for o in options):
-        raise StorageError(
-            f"{place}: options must be a list of texts, or columns named A, B, C, not "
-            f"{options!r:.80}."
-        )
-    texts = [str(option).strip() for option in options]
-    bare = [re.sub(rf"^\(?{chr(65 + i)}[).:]\s*", "", text) for i, text in enumerate(texts)]
-    return bare if all(map(str.__ne__, bare, texts)) else texts
-
-
-def _letter(gold: str, options: list[str], place: str) -> str:
-    letters = list(string.ascii_uppercase[: len(options)])
-    texts = [option.casefold() for option in options]
-    if (letter := gold.strip("().").upper()) in letters:
-        return letter
-    if gold.casefold() in texts[: len(letters)]:
-        return letters[texts.index(gold.casefold())]
-    raise StorageError(
-        f"{place}: the gold {gold!r:.80} is neither an option's letter nor its text. An index "
-        "could count from 0 or from 1, so write the letter."
-    )
+    """Options from a list, or from columns named A, B, C or Option 1, Option 2."""
+    if listed := _take(fields, _OPTIONS):
+        return listed_options(listed, place)
+    names = [keys for keys in _OPTION_COLUMNS if fields.keys() & keys]
+    if names[:2] != _OPTION_COLUMNS[:2]:
+        return []
+    columns = takewhile(names.__contains__, _OPTION_COLUMNS)
+    cells = ["" if (cell := _take(fields, keys)) is None else str(cell) for keys in columns]
+    options = list(takewhile(bool, cells))
+    if any(cells[len(options) :]):
+        letter = string.ascii_uppercase[len(options)]
+        raise StorageError(f"{place}: option {letter} is empty, though a later one is not.")
+    return options if len(options) > 1 else []

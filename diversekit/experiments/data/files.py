@@ -17,6 +17,7 @@ _JSON = (".json", ".jsonl", ".ndjson")
 _LINES = (".txt", ".md", "")
 
 _COMMA_NUMBER = re.compile(r"-?(\d{1,3}([.\s]\d{3})+|\d+)(,\d+)?")
+_DECIMAL_COMMA = re.compile(r"-?[\d.]+,(\d{1,2}|\d{4,})")
 _AMBIGUOUS_NUMBER = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -35,8 +36,12 @@ def read_file(
         found = [columns.example(row) for row in rows]
     if not found:
         raise StorageError(f"{name} holds no questions.")
-    if separator == ";" and isinstance(expect, NumberAnswer | None):
-        found = _with_decimal_points(found, rows)
+    if isinstance(expect, NumberAnswer | None):
+        decimal_commas = any(_DECIMAL_COMMA.fullmatch(str(example.gold)) for example in found)
+        if separator == ";" or (decimal_commas and expect):
+            found = _with_decimal_points(found, rows)
+    if expect is None:
+        _refuse_unclear_golds(found, rows)
     if kind := common_kind(found):
         _check_golds(found, rows, kind if expect is None else "text")
     places = {example.question: row.place for example, row in zip(found, rows, strict=True)}
@@ -71,6 +76,22 @@ def _with_decimal_points(examples: list[Example], rows: list[Row]) -> list[Examp
         example.model_copy(update={"gold": re.sub(r"[.\s]", "", gold).replace(",", ".")})
         for example, gold in zip(examples, golds, strict=True)
     ]
+
+
+def _refuse_unclear_golds(examples: list[Example], rows: list[Row]) -> None:
+    """Read as short text, these would silently mark right answers wrong."""
+    numeric = all(re.fullmatch(r"[-\d.,\s]+", str(example.gold)) for example in examples)
+    for row, example in zip(rows, examples, strict=True):
+        if isinstance(example.gold, list | dict):
+            raise StorageError(
+                f"{row.place}: the gold {example.gold!r:.80} is not one answer. Give one, or say "
+                "how answers are read with expect=."
+            )
+        if numeric and _DECIMAL_COMMA.fullmatch(str(example.gold)):
+            raise StorageError(
+                f"{row.place}: the gold {example.gold} could be a decimal or a list. Say which "
+                "with expect= (--expect number or --expect text)."
+            )
 
 
 def _check_golds(examples: list[Example], rows: list[Row], kind: str) -> None:

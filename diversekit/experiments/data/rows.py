@@ -37,8 +37,24 @@ def json_rows(text: str, name: str) -> list[Row]:
     if len(rows) == 1 and isinstance(wrapper := rows[0].fields, dict):
         for key, items in wrapper.items():
             if key.casefold() in _LIST_KEYS and isinstance(items, list):
+                items = _with_parallel_lists(wrapper, key, name)
                 return [Row(f"{name}, item {i} of {key!r}", x) for i, x in enumerate(items, 1)]
     return rows
+
+
+def _with_parallel_lists(wrapper: dict[str, Any], key: str, name: str) -> list[Any]:
+    """In `{"questions": [...], "answers": [...]}`, each list is a column."""
+    items: list[Any] = wrapper[key]
+    if not all(isinstance(item, str) for item in items):
+        return items
+    columns = {k: v for k, v in wrapper.items() if k != key and isinstance(v, list)}
+    for title, column in columns.items():
+        if len(column) != len(items):
+            raise StorageError(f"{name} has {len(items)} {key!r} but {len(column)} {title!r}.")
+    return [
+        {title: column[i] for title, column in columns.items()} | {"question": item}
+        for i, item in enumerate(items)
+    ]
 
 
 def _json_values(text: str, name: str, at: int, *, in_array: bool) -> Iterator[Row]:
