@@ -46,13 +46,17 @@ class StepAnswer(WholeText):
 
 
 class ExpectedStepAnswer(StepAnswer):
-    """The same, with final answers as the user's own format reads and compares them."""
+    """The same, with final answers as the user's own format reads and compares them.
+
+    With `count_unread`, words that the format cannot read still vote for calling no tool.
+    """
 
     slow = True
 
-    def __init__(self, final: AnswerFormat) -> None:
+    def __init__(self, final: AnswerFormat, *, count_unread: bool) -> None:
         super().__init__(ToolCallAnswer())
         self.final = final
+        self.count_unread = count_unread
 
     def same(self, reference: Any, other: Any) -> bool:
         calling = [isinstance(answer, Calls) for answer in (reference, other)]
@@ -61,4 +65,6 @@ class ExpectedStepAnswer(StepAnswer):
         return self.final.same(reference, other)
 
     def final_answer(self, candidate: Candidate) -> Any:
+        if candidate.answer is None and self.count_unread and candidate.text.strip():
+            return Calls()
         return candidate.answer

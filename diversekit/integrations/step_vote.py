@@ -29,7 +29,7 @@ def for_step(selector: BestOfN, *, tools: bool) -> BestOfN:
             return selector
         step = StepAnswer(expect or ToolCallAnswer())
     elif tools:
-        step = ExpectedStepAnswer(expect)
+        step = ExpectedStepAnswer(expect, count_unread=plain)
     else:
         return selector
     sampler = _StepSampler(selector.sampler, step)
@@ -47,10 +47,15 @@ def rank_steps(groups: Sequence[Group], scores: object = ()) -> list[Group]:
     # A tie between tools goes to the one drawn first: words only tell apart wordings of one step.
     order = {names: place for place, names in enumerate(pooled)}
     ranks = [
-        (-pooled[names], -group.votes, order[names], -overlap)
+        (-pooled[names], _unread(group), -group.votes, order[names], -overlap)
         for names, group, overlap in zip(tools, groups, overlaps, strict=True)
     ]
     return [groups[i] for i in sorted(range(len(groups)), key=ranks.__getitem__)]
+
+
+def _unread(group: Group) -> bool:
+    """Whether a group only votes for calling no tool, and has no answer of its own."""
+    return isinstance(group.answer, Calls) and not group.answer
 
 
 def _tool_names(answer: Any) -> tuple[str, ...]:
@@ -72,7 +77,7 @@ class _Majority(Decided):
     """Stops once one answer has over half of all the votes, which `rank_steps` cannot overturn."""
 
     def needed(self, progress: Progress) -> int:
-        most = max((group.votes for group in progress.tally), default=0)
+        most = max((group.votes for group in progress.tally if not _unread(group)), default=0)
         return max(0, (progress.drawn + progress.remaining) // 2 + 1 - most)
 
 

@@ -95,3 +95,15 @@ def test_a_missing_extra_is_named_and_nothing_heavy_is_imported(module, missing,
     error = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     assert "MissingExtraError" in error
     assert f'".[{extra}]"' in error
+
+
+@pytest.mark.parametrize(
+    ("replies", "winner"),
+    [
+        ([call("delete"), "Which order?", "Please confirm.", "Are you sure?", "Which?"], 1),
+        (["Hmm.", "Well.", "Let me see.", call("delete"), "It is 7."], 4),
+        (["Hmm.", call("delete"), call("delete"), "It is 7.", call("delete")], 1),
+    ],
+)
+def test_words_that_the_format_cannot_read_still_vote_against_a_tool(replies, winner):
+    assert decide(replies, NumberAnswer()).best.slot == winner
