@@ -178,6 +178,13 @@ async def test_if_every_reply_is_cut_off_one_comes_back_as_such(server, vote_on)
     assert response.usage.completion_tokens == server.output_tokens
 
 
+async def test_a_filtered_reply_does_not_come_back_as_a_short_one(server, vote_on):
+    vote_on(server.llm())
+    server.reply = lambda received: Choice("It is in", "content_filter")
+    with pytest.raises(litellm.InternalServerError, match="content_filter"):
+        await ask()
+
+
 @pytest.mark.parametrize(
     ("fault", "error"),
     [
