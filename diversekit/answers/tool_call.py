@@ -60,7 +60,8 @@ class ToolCallAnswer(AnswerFormat):
         return gold and self.extract({"tool_calls": gold})
 
     def _call(self, function: Mapping[str, Any]) -> dict[str, Any]:
-        name, given = function["name"], function.get("arguments") or {}
+        name = function["name"]
+        given = function.get("arguments") or function.get("args") or {}  # LangChain has `args`.
         if not isinstance(name, str):
             raise TypeError("A tool's name is a string.")
         arguments = parse_json(given if isinstance(given, str) else to_json(given).decode())

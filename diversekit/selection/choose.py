@@ -1,5 +1,7 @@
 """Selection among replies that were drawn elsewhere."""
 
+import json
+import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias, TypedDict, Unpack
@@ -8,7 +10,7 @@ from pydantic import BaseModel
 
 from ..answers.format import AnswerFormat, AnswerFormatLike, as_format
 from ..candidate import Candidate, Reply
-from ..errors import ConfigError
+from ..errors import ConfigError, DiversekitError
 from ..messages import Prompt, as_messages, question_of, text_of
 from ..samples import Samples
 from ..sync import run_sync
@@ -19,8 +21,10 @@ from .decision import Decision
 from .scorer import ScorerLike
 from .voters import VoterLike
 
+logger = logging.getLogger(__name__)
+
 ReplyLike: TypeAlias = str | Mapping[str, Any] | BaseModel
-"""A text, an assistant message (a dict, or an OpenAI or LiteLLM object), or a `Candidate`."""
+"""A text, an assistant message (a dict, or a client's own object), or a `Candidate`."""
 
 
 class ChooseOptions(TypedDict, total=False):
@@ -85,7 +89,13 @@ def choose_sync(
 
 
 async def _read(candidate: Candidate, expect: AnswerFormat, question: str) -> Candidate:
-    answer = await expect.read(candidate, question) if candidate.complete else None
+    try:
+        answer = await expect.read(candidate, question) if candidate.complete else None
+    except DiversekitError:
+        raise
+    except Exception:
+        logger.warning("%r failed on a reply, which abstains", expect, exc_info=True)
+        answer = None
     return candidate.model_copy(update={"answer": answer})
 
 
@@ -98,5 +108,18 @@ def _as_candidate(reply: ReplyLike, slot: int) -> Candidate:
     if not isinstance(message, Mapping) or not message.keys() & {"content", "tool_calls"}:
         raise ConfigError(f"A reply is a text, a message or a Candidate, not {reply!r:.80}.")
     reasoning, text = split_thinking(text_of(message))
-    calls = message.get("tool_calls") or []
+    calls = message.get("tool_calls") or _tool_uses(message.get("content"))
     return Candidate(text=text, reasoning=reasoning, tool_calls=calls, slot=slot)
+
+
+def _tool_uses(content: Any) -> list[dict[str, Any]]:
+    """The tool calls of an Anthropic message, which holds them among its content."""
+    return [
+        {
+            "id": part.get("id"),
+            "type": "function",
+            "function": {"name": part["name"], "arguments": json.dumps(part["input"])},
+        }
+        for part in (content if isinstance(content, list) else ())
+        if isinstance(part, Mapping) and part.get("type") == "tool_use"
+    ]

@@ -92,3 +92,26 @@ async def test_samples_keep_their_answers_and_are_not_billed_again():
 async def test_what_is_not_a_list_of_replies_is_refused(replies):
     with pytest.raises(ConfigError):
         await choose(Q, replies)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        lambda order: {"content": "", "tool_calls": [{"name": "refund", "args": {"order": order}}]},
+        lambda order: {
+            "content": [
+                {"type": "text", "text": "On it."},
+                {"type": "tool_use", "id": "1", "name": "refund", "input": {"order": order}},
+            ]
+        },
+    ],
+    ids=["langchain", "anthropic"],
+)
+async def test_the_arguments_of_other_clients_tool_calls_count(message):
+    decision = await choose("Refund it.", [message(8), message(7), message(7)])
+    assert decision.answer == [{"name": "refund", "arguments": {"order": 7}}]
+
+
+async def test_a_reader_that_raises_on_one_reply_abstains_on_it():
+    decision = await choose("How many?", ["many", "1", "1"], expect=int)
+    assert decision.tally.pairs() == [(1, 2)]
