@@ -15,6 +15,7 @@ from ..usage import track_usage
 from .confident import Confident
 from .count import Count, keeping, scorer_and_voter
 from .decision import Decision
+from .judge import JudgeScorer
 from .scorer import ScorerLike
 from .stopping import Decided, GoodEnough, Progress, StopRuleLike
 from .voters import MajorityVoter, TopScoreVoter, VoterLike
@@ -141,6 +142,10 @@ class BestOfN:
             raise ConfigError("Confident counts votes, so it needs MajorityVoter.")
         if isinstance(stop, GoodEnough) and not isinstance(self.voter, TopScoreVoter):
             raise ConfigError("GoodEnough needs a scorer and TopScoreVoter, so that a pass wins.")
+        if isinstance(stop, GoodEnough) and type(self.scorer) is JudgeScorer and stop.score > 1:
+            raise ConfigError(
+                f"JudgeScorer gives 0 to 1, a tenth of the grade, so {stop.score:g} never passes."
+            )
 
 
 class SelfConsistency(BestOfN):

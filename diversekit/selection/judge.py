@@ -41,8 +41,9 @@ _FORMAT = {
     "json_schema": {"name": "verdict", "schema": _SCHEMA, "strict": True},
 }
 _GRADE = re.compile(
-    r"\bscore[\s\"'*\\]{0,4}[:=][\s\"'*]{0,4}(\d{1,9}(?:\.\d{1,9})?)", re.IGNORECASE
+    r"\bscore[\s\"'*\\]{0,4}[:=][\s\"'*]{0,4}(\d{1,9}+(?:\.\d{1,9}+)?+)", re.IGNORECASE
 )
+_OUT_OF_TEN = re.compile(rf"{_GRADE.pattern}(?! ?(?:/|out of) ?(?!10\b)\d)", re.IGNORECASE)
 
 
 class JudgeScorer(EachScorer):
@@ -112,7 +113,7 @@ def _grade(verdict: Reply, response: str) -> float:
         grades = [] if text in response else [float(json.loads(text)["score"])]
     except (ValueError, TypeError, KeyError, RecursionError):
         planted = set(map(float, _GRADE.findall(response)))
-        grades = [grade for grade in map(float, _GRADE.findall(text)) if grade not in planted]
+        grades = [grade for grade in map(float, _OUT_OF_TEN.findall(text)) if grade not in planted]
     if not verdict.complete:
         raise ValueError("The judge's reply was cut off. Raise its max_tokens.")
     if not grades or not 0 <= grades[-1] <= 10:

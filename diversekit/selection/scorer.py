@@ -11,6 +11,7 @@ from ..candidate import Candidate
 from ..concurrency import call_user, gather
 from ..errors import ConfigError, FatalError, PromptTooLongError
 from ..messages import Prompt
+from .signature import check_takes
 
 Outcome: TypeAlias = float | Exception | None
 """A score, an abstention, or the error that caused one."""
@@ -83,6 +84,7 @@ class LogprobScorer(EachScorer):
 
 class _FunctionScorer(EachScorer):
     def __init__(self, function: Callable[[Candidate], Any]) -> None:
+        check_takes("A scoring function", function, "candidate")
         self.function = function
 
     async def score_one(self, prompt: Prompt, candidate: Candidate) -> Any:
@@ -91,6 +93,7 @@ class _FunctionScorer(EachScorer):
 
 class _ObjectScorer(Scorer):
     def __init__(self, scorer: Any) -> None:
+        check_takes("A scorer's score", scorer.score, "prompt", "candidates")
         self.scorer = scorer
 
     async def score(self, prompt: Prompt, candidates: Sequence[Candidate]) -> Any:

@@ -9,6 +9,7 @@ from ..answers.tally import Group, Tally
 from ..concurrency import call_user
 from ..embedder import EmbedderLike, LocalEmbedder, as_embedder
 from ..errors import ConfigError
+from .signature import check_takes
 
 Scores: TypeAlias = Sequence[float | None]
 
@@ -93,6 +94,7 @@ class ConsensusVoter(Voter):
 
 class _FunctionVoter(Voter):
     def __init__(self, function: Callable[..., Any]) -> None:
+        check_takes("A voter", function, "groups", "scores")
         self.function = function
 
     async def vote(self, groups: Sequence[Group], scores: Scores) -> Any:

@@ -213,3 +213,24 @@ async def test_a_model_that_cannot_score_is_refused_before_any_call(tmp_path):
         with pytest.raises(error):
             await best.select(Q)
         assert not waves(best)
+
+
+@pytest.mark.parametrize(
+    ("options", "problem"),
+    [
+        ({"scorer": lambda prompt, candidate: 1}, r"must take \(candidate\)"),
+        ({"voter": lambda groups: groups}, r"must take \(groups, scores\)"),
+        ({"scorer": JudgeScorer(ScriptedLLM([])), "stop": GoodEnough(8)}, "8 never passes"),
+    ],
+)
+def test_ordinary_mistakes_are_refused_before_any_call(options, problem):
+    with pytest.raises(ConfigError, match=problem):
+        BestOfN(sampler([]), **options)
+
+
+async def test_a_grade_on_another_scale_does_not_count():
+    grades = ScriptedLLM(
+        lambda call: "Score: 5/5" if "Wren" in str(call.messages) else "Score: 6/10"
+    )
+    decision = await choose(Q, ["Wren", "Kite"], scorer=JudgeScorer(grades, structured=False))
+    assert decision.scores == [None, 0.6]
