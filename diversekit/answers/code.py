@@ -11,12 +11,13 @@ from typing import Any
 
 from .fences import Block, fenced_blocks
 from .format import AnswerFormat
-from .statements import visible
+from .statements import REACH, visible
 
 _LONGEST_PARSED = 100_000
 _OUTPUT = {"text", "txt", "plaintext", "output", "console", "pycon"}
 _SUPPORT = {"bash", "sh", "shell", "json", "yaml", "toml"}
 _DEFINITION = re.compile(r"\b(?:def|class|function|func|fn) ++(\w++)")
+_ASKED_FOR = re.compile(r"\b\w++(?=[(`])")
 _LOOKS_LIKE_CODE = re.compile(r"\A(?:SELECT|WITH|INSERT|UPDATE|#include|#!)|[;}]\Z")
 _STRING = r""""(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])*+'?|`[^`]*+`?"""
 _WORD = r"[\w$]++|\+\+|--|&&|\|\||\S"
@@ -51,7 +52,7 @@ class CodeAnswer(AnswerFormat):
         blocks = [block for block in blocks if block.body.strip()]
         if not blocks:
             return None
-        block = _solution(blocks)
+        block = _solution(blocks, asked=set(_ASKED_FOR.findall(question[-4 * REACH :])))
         code = textwrap.dedent(block.body).strip("\r\n").rstrip()
         return code if block.closed or _is_python(code) else None
 
@@ -74,8 +75,11 @@ class CodeAnswer(AnswerFormat):
         return str(gold) if "```" in str(gold) else f"```\n{gold}\n```"
 
 
-def _solution(blocks: list[Block]) -> Block:
-    """The main block, or the last one that defines the same things again."""
+def _solution(blocks: list[Block], asked: set[str]) -> Block:
+    """The main block, or the last one that defines the same things again.
+
+    `asked` holds the names that the question writes as code.
+    """
 
     def defined(block: Block) -> set[str]:
         names = _DEFINITION.findall(block.body)
@@ -86,6 +90,7 @@ def _solution(blocks: list[Block]) -> Block:
         key=lambda block: (
             block.language not in _OUTPUT,
             block.language not in _SUPPORT,
+            len(defined(block) & asked),
             bool(defined(block)),
             len(block.body),
         ),

@@ -69,3 +69,8 @@ def test_comments_never_split_a_vote(lines, comment):
     commented = read("```\n" + "".join(f"{line}  # {comment}\n\n" for line in lines) + "```")
     assert bare == "\n".join(lines)
     assert CodeAnswer().same(bare, commented)
+
+
+def test_the_block_that_defines_what_was_asked_for_wins():
+    demo = "def demo():\n    for x in range(10):\n        print(x, double(x))"
+    assert read(f"```python\n{CODE}\n```\nTry:\n```python\n{demo}\n```", "Write double(x).") == CODE
