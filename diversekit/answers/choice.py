@@ -16,10 +16,9 @@ _ITEM = re.compile(r"^[-* ]*+(?:Option )?\(?([A-Z])[).:] .*", re.M)
 _TICK = re.compile(r"(?:[-–—:(] ?|\bis (?:the )?)correct\b|[✓✔✅]", re.I)
 _REJECTS = re.compile(r"\bis (?:not|incorrect|wrong)\b")
 _CONCLUDES = re.compile(
-    r"\b(?:therefore|thus|hence|so,|conclu\w+|best|correct|right|closest|most"
-    r"|choose|pick|leaves us)",
-    re.I,
+    r"\b(?:therefore|thus|hence|so,|conclu\w+|based on|in summary|best|correct|choose|pick)", re.I
 )
+_FAVOURS = re.compile(rf"{_CONCLUDES.pattern}|\b(?:right|closest|most\b|leaves us)", re.I)
 
 
 @dataclass(frozen=True)
@@ -89,10 +88,12 @@ def _unmarked(text: str, options: Mapping[str, str]) -> set[str]:
     if not parts:
         return set()
     mentions = [(part, labels) for part in parts if (labels := labelled(part, options))]
-    if verdicts := [labels for part, labels in mentions if _CONCLUDES.search(part)]:
+    chosen = set() if _REJECTS.search(parts[0]) else opening(prose.partition("\n")[0], options)
+    # Only a plain verdict overrules the opening: "A is the closest distractor" does not.
+    cue = _CONCLUDES if chosen else _FAVOURS
+    if verdicts := [labels for part, labels in mentions if cue.search(part)]:
         return verdicts[-1]
-    first_line = prose.partition("\n")[0]
-    if (chosen := opening(first_line, options)) and not _REJECTS.search(parts[0]):
+    if chosen:
         return chosen
     closing = conclusion(prose)
     if DECLINES.search(closing):
@@ -101,7 +102,13 @@ def _unmarked(text: str, options: Mapping[str, str]) -> set[str]:
         return set().union(*(labels for _, labels in mentions))
     if len(parts) > 1 and not text.endswith((".", "!", '"', "*")):  # Cut off in mid-thought.
         return opening(parts[-1], options)
-    return opening(closing, options) or named(closing, options) or named(parts[0], options)
+    if chosen := opening(closing, options):
+        return chosen
+    first, last = named(parts[0], options), named(closing, options)
+    # "Jupiter is the largest. It could hold a thousand Earths" does not settle on the Earth.
+    if len(first) == 1 and not _FAVOURS.search(closing):
+        return opening(parts[0], options) or first | last
+    return last or first
 
 
 def _without_review(text: str) -> str:

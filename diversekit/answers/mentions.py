@@ -20,8 +20,9 @@ _ANOTHER = re.compile(
     re.X,
 )
 _LABEL = re.compile(
-    r"""(?<![\w)])\(([A-Za-z])\) | (?<![^\s"'])([A-Z])\) | \b(?i:option|choice|letter)\ ([A-Z])\b
-    | \b(?:is|be|it's|It's|choose|pick|select|say|with|or|So|so):?\ "?([A-Z])(?=[.,:"](?!\w)|\Z)
+    r"""(?<![\w)])\(([A-Za-z])\) | (?<![^\s"'])([A-Z])\) | \b(?i:option|choice|letter):?\ ([A-Z])\b
+    | \b(?:is|be|it's|It's|choose|pick|select|say|with|or|So|so):?\ "?([A-Z])
+        (?=[.,:"](?!\w)|\Z|\ (?:because|since)\b)
     | \b([A-Z])\ (?:or(?=\ [A-Z]\b)|is\ (?:the\ )?(?:correct|right|best|answer))""",
     re.X,
 )

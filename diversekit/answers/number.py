@@ -9,7 +9,7 @@ from typing import Any
 
 from .format import AnswerFormat
 from .numerals import Numeral, normalize, numerals
-from .statements import DECLINES, REACH, last_sentences, sentences, statements, visible
+from .statements import DECLINES, REACH, conclusion, last_sentences, sentences, statements, visible
 
 _OPERATOR = r"[-+*/×÷^·]|x(?= )|\\times|\\cdot|\\div"
 _TERM_BEFORE = re.compile(
@@ -22,6 +22,12 @@ _TERM_AFTER = re.compile(
 _LABEL_OR_DENIAL = re.compile(r"\b(?:step|case|solution|option|part|method|not) #?\Z", re.I)
 _ASIDE = re.compile(
     r"(?<=\w) \([^()]*\)(?! ?[-+*/=x×])|,? (?:because|since|which is (?:\w+ ){0,2}than)\b.*"
+)
+_CONCLUDES = re.compile(r"\W*(?:So|Therefore|Thus|Hence)\b.*\d")
+_PLANS = re.compile(r"(?:First|Let['’]s|Let me|To (?:find|solve)|Step 1)\b")
+_TWO_UNITS = re.compile(
+    r" (?:hours?|minutes?|f(?:oo|ee)t|pounds?|years?|dollars?),? (?:and )?\d+"
+    r" (?:minute|second|inch|ounce|month|cent)"
 )
 _BARE_OPENING = re.compile(r"(?!1\. )[*$]*+-?\$?\d[\d,]*+(?:\.\d++)?%?\**+(?:\.? *+\n|\. )")
 
@@ -40,6 +46,8 @@ class NumberAnswer(AnswerFormat):
         text = visible(reply)
         for statement in statements(text):
             said = statement.text if statement.enclosed else sentences(statement.text)[0]
+            if not statement.enclosed and _superseded(said, text):
+                break
             said = _prepare(said)
             if found := numerals(said):
                 if statement.enclosed or not _only_pronouns(said, found):
@@ -74,6 +82,21 @@ def _unmarked(text: str, question: str) -> Numeral | None:
             restated = skipped and number and "=" not in text and number.value in _given(question)
             return None if restated else number
     return None
+
+
+def _superseded(said: str, text: str) -> bool:
+    """Whether a marked answer only heads a worked solution, or is doubted and then worked again."""
+    after = text.rpartition(said)[2]
+    if not after.strip():
+        return False
+    if _PLANS.match(said):
+        return True
+    if not _CONCLUDES.match(conclusion(after)):
+        return False
+    if said[0].isupper():
+        return True
+    # A check mentions the number that it checks.
+    return "Wait" in after and not any(digits in after for digits in re.findall(r"\d+", said)[:1])
 
 
 def _prepare(sentence: str) -> str:
@@ -134,7 +157,9 @@ def _alone(sentence: str, number: Numeral) -> bool:
 
 
 def _hedged(sentence: str, pair: list[Numeral]) -> bool:
-    """Whether two different numbers are offered side by side: "5 or 6"."""
+    """Whether two different numbers are offered side by side: "5 or 6", "5 feet 6 inches"."""
+    if _TWO_UNITS.match(sentence, pair[0].end):
+        return True
     between = sentence[pair[0].end : pair[-1].start].strip(" *%")
     restated = (pair[0].value, pair[0].value * 100)  # As in "0.25 or 25%".
     return between in ("or", "to", "and", ",") and pair[-1].value not in restated

@@ -32,12 +32,15 @@ _REWRITES = [
         (r"\\[,;: ]|\b(?:USD|EUR|GBP|Rs\.?)(?=\d)", " "),
         (r"([$€£][\d.]{1,9})[kK]\b", r"\1 thousand"),
         (r"([$€£][\d.]{1,9})M\b", r"\1 million"),
+        (r"([$€£][\d.]{1,9})(?:B|bn)\b", r"\1 billion"),
         (r"\\approx|≈", "="),
     ]
 ]
 _SIGNS = str.maketrans(
     {"−": "-", "–": "-", "⁄": "/", "½": " 1/2", "⅓": " 1/3", "⅔": " 2/3", "¼": " 1/4", "¾": " 3/4"}
 )
+_POWER_OF_TEN = re.compile(r"(?<=10)⁻?[⁰¹²³⁴-⁹]+")
+_SUPERSCRIPTS = str.maketrans("⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "-0123456789")
 _DIGITS = r"(?:\d{1,3}(?:,\d{2,3})*,\d{3}(?!\d)|\d+)"
 _DECIMAL = rf"{_DIGITS}(?:\.\d+)?"
 _NUMBER = re.compile(
@@ -71,6 +74,7 @@ class Numeral(NamedTuple):
 def normalize(text: str) -> str:
     """Rewrite LaTeX and typographic signs as the plain text that `numerals` reads."""
     if not text.isascii():
+        text = _POWER_OF_TEN.sub(lambda power: f"^{power[0].translate(_SUPERSCRIPTS)}", text)
         text = text.translate(_SIGNS)
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)

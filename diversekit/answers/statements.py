@@ -36,11 +36,20 @@ _PHRASE = re.compile(
     re.I | re.X,
 )
 _NOT_MINE = re.compile(
-    r"\b(?:wrong|incorrect|common|tempting|previous|your|this|that|if the|if my) \Z", re.I
+    r"\b(?:wrong|incorrect|common|tempting|least likely|previous|your|this|that|if the|if my) \Z",
+    re.I,
 )
+_STEPS = re.compile(r"(?<=\n)1\. [^\n]*+\s++2\. ")
+_SUPPOSES = re.compile(r"\b(?:If|Had) (?:[^\n.]|\.\d)*, (?:then )?the \Z")
 _RETRACTS = re.compile(
-    r"I made an? (?:mistake|error)|[Tt]hat(?:'s| is| was) (?:wrong|incorrect|not right)"
-    r"|Oops|Correction:"
+    r"I made an? (?:mistake|error)|[Tt]hat(?:['’]s| is| was) (?:wrong|incorrect|not right)"
+    r"|Oops|Correction:|Scratch that|I mis(?:c[ao]|read|spoke)|No,? wait"
+    r"|(?:Wait|Hmm|Actually)\W{1,4}(?:actually,? )?(?:no[,.!:]|it should be)"
+    r"|Actually, it(?:['’]s| is) \(?(?:[A-Z]|\d+)\)?\."
+)
+_REFUSES = re.compile(
+    r"\bI(?: can(?:no|['’])t| won['’]t|(?: am|['’]m) (?:unable|not able) to)"
+    r" (?:help|assist|comply)(?: you)? with\b"
 )
 _ESCAPE = re.compile(r'\\(["\\/])|\\u([0-9a-fA-F]{4})')
 _WRAPPER = re.compile(r"\\(?:text|math)(?:bf|rm|it|sf|tt)?\s*\{([^{}]*)\}")
@@ -49,13 +58,14 @@ _FULL_STOP = re.compile(r"""(?<!\b[A-Z])(?<!\b[MDSJ][rst])(?<!\bMrs)[.!?]["”*]
 _LIST_MARK = re.compile(r"^ *+(?:\d{1,2}[.)]|[-*•]) ++(?=\S)", re.M)
 _COURTESY = re.compile(
     r"[Hh]ope (?:th|it)|[Ll]et me know|[Ff]eel free|you have any|\A(?:Well done|Good job|Keep up)"
-    r"|\A\W*Confidence|\A(?:Would|Do|Does|Is|Can|Shall) .*\?\Z"
+    r"|\A\W*(?:Confidence|(?:Note|Check|Verification)\**:)"
+    r"|\A(?:Would|Do|Does|Is|Can|Shall) .*\?\Z"
 )
 
 DECLINES = re.compile(
-    r"\b(?:none of the|not (?:one of|among|listed)|(?:not|n't have) (?:have )?enough|insufficient"
-    r"|(?:can(?:no|')t|unable to|impossible to|not possible to) (?:be )?"
-    r"(?:determin|answer|say|tell|solv|calculat|provid)|(?:do not|don't) know|not sure"
+    r"\b(?:none of the|not (?:one of|among|listed)|(?:not|n['’]t) (?:have )?enough|insufficient"
+    r"|(?:can(?:no|['’])t|unable to|impossible to|not possible to) (?:be )?"
+    r"(?:determin|answer|say|tell|solv|calculat|provid)|(?:do not|don['’]t) know|not sure"
     r"|is (?:unknown|unclear|undefined))",
     re.I,
 )
@@ -69,7 +79,7 @@ class Statement(NamedTuple):
     enclosed: bool
     """Whether `text` is the answer and nothing else, as in a box, not the rest of a line.
 
-    An enclosed answer that is cut off or hedged is empty.
+    An enclosed answer that is cut off or hedged is empty, and so is a refusal.
     """
 
 
@@ -82,6 +92,7 @@ def statements(text: str) -> Iterator[Statement]:
     """The last few marked answers that still stand, latest first: a reply may correct itself."""
     # The other fields of a JSON reply are working, whatever they say.
     fields = _last(_FIELD, text) or (_last(_OTHER_FIELD, text) if text.endswith(("}", "`")) else [])
+    supposed = []
     for marker in fields or _last(_MARKER, text):
         before = text[max(marker.start() - 20, 0) : marker.start()]
         rest = text[marker.start() : marker.start() + REACH]
@@ -90,7 +101,15 @@ def statements(text: str) -> Iterator[Statement]:
             continue
         if not fields and _RETRACTS.search(rest):
             return
-        yield statement
+        # "If it were 3, the answer would be 6" counts only where the reply gives no other.
+        start = marker.start()
+        if rest.startswith("answer would") and _SUPPOSES.search(text, max(start - 200, 0), start):
+            supposed.append(statement)
+        else:
+            yield statement
+    yield from supposed
+    if _REFUSES.search(text, 0, 150):
+        yield Statement("", True)
 
 
 def _last(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
@@ -118,7 +137,9 @@ def _statement(before: str, rest: str) -> Statement | None:
     line = _HASHES.match(rest) or (_HEADING.search(before) and _UNDER_HEADING.match(rest))
     if not line and not _NOT_MINE.search(before):
         line = _PHRASE.match(rest)
-    return Statement(line[1].strip(), False) if line and line[1].strip() else None
+    if not line or not line[1].strip() or _STEPS.match(rest, line.start(1)):
+        return None
+    return Statement(line[1].strip(), False)
 
 
 def _braced(text: str) -> str:

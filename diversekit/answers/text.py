@@ -9,7 +9,8 @@ from .format import AnswerFormat
 from .statements import DECLINES, REACH, conclusion, plain, sentences, statements, visible
 
 _HIGHLIGHT = re.compile(r'(?:\*\*([^*]+)\*\*|"([^"]+)"|“([^“”]+)”|`([^`]+)`|: ([^\s:]+))[.!]?\Z')
-_COPULA = re.compile(r"(.+?) (?:is|are|was|were):? (.+)")
+_COPULA = re.compile(r"(.+?)(?: is| are| was| were|(?<=[Ii]t)['’]s):? (.+)")
+_REMARK = re.compile(r",? (?:because|since) |, (?:not|which) | \(not ")
 _ARTICLE = re.compile(r"\A(?:the|an?) (?=\w\w)")
 
 
@@ -25,21 +26,25 @@ class TextAnswer(AnswerFormat):
     def extract(self, reply: str, question: str = "") -> str | None:
         text = visible(reply)
         for statement in statements(text):
-            said = statement.text
-            if not statement.enclosed:
-                said = "".join(sentences(said)[:1])
-                said = re.split(r",? (?:because|since) ", said)[0]
+            if statement.enclosed:
+                return _trim(statement.text)
+            said = _REMARK.split(sentences(statement.text)[0])[0]
+            if said.startswith("I") and DECLINES.search(said):
+                return None
             return _trim(said)
         closing = conclusion(text)
         if DECLINES.search(closing):
             return None
         if highlight := _HIGHLIGHT.search(closing):
             return _trim(highlight[highlight.lastindex or 0])
-        if claim := _COPULA.match(closing):
-            # "The capital of France is Paris": one side repeats the question, the other answers it.
-            new = [side for side in claim.groups() if not _words(side) <= _words(question[-REACH:])]
-            if len(new) == 1:
-                return _trim(new[0])
+        # In "The capital is Paris. It is on the Seine", the last sentence is only a remark.
+        first = "".join(sentences(text[:REACH])[:1])
+        if closing.startswith("It") and not first.startswith("It"):
+            answer = _claimed(first, question)
+            if answer and not answer.islower():
+                return answer
+        if answer := _claimed(closing, question):
+            return answer
         return _trim(text) if "\n" not in text and len(text) <= REACH else None
 
     def key(self, answer: Any) -> str:
@@ -48,6 +53,14 @@ class TextAnswer(AnswerFormat):
 
     def gold_text(self, gold: Any) -> str:
         return f"<answer>{gold}</answer>"
+
+
+def _claimed(sentence: str, question: str) -> str | None:
+    """Of "The capital of France is Paris", the side that does not repeat the question."""
+    claim = _COPULA.match(_REMARK.split(sentence)[0])
+    sides = claim.groups() if claim else ()
+    new = [side for side in sides if not _words(side) <= _words(question[-REACH:])]
+    return _trim(new[0]) if len(new) == 1 else None
 
 
 def _trim(text: str) -> str | None:

@@ -73,6 +73,14 @@ def test_options_may_mention_each_other():
         "(A) is incorrect. (B) fits. (D) is not a mammal.",
         "B\n\nA. Cats meow.\nC. These squeak.\nD. These are silent.",
         "<think>The answer is (A).</think>B",
+        "Correct option: B",
+        "I'd go with B since it barks.",
+        "The answer is (B).\n\nIf you asked which meows, the answer would be (A).",
+        "The answer is (B). The least likely answer is (D).",
+        "B. dog\n\nOption C is the closest distractor.",
+        "B\n\nThe cat (A) purrs, and the goldfish (D) is mostly silent.",
+        "Dog. It is louder than any goldfish.",
+        "One might say (A) or (C). Based on the sound, I hear a dog (B).",
     ],
 )
 def test_reads(reply):
@@ -98,10 +106,17 @@ def test_reads(reply):
         'Answer("A") or Answer("B")',
         "(A) cat: meows.\n(B) dog: barks.\n(C) prairie dog: it",
         "<think>The answer is (A).",
+        "I'm sorry, I cannot assist with questions about a cat.",
+        "The dog barks. It may also chase a cat.",
     ],
 )
 def test_abstains(reply):
     assert read(reply, PETS) is None
+
+
+@pytest.mark.parametrize("doubt", ["Wait, no, cats meow. It's (B).", "Actually, it's B."])
+def test_a_retracted_option_gets_no_vote(doubt):
+    assert read(f"The answer is (A). {doubt}", PETS) != "A"
 
 
 def test_the_longer_option_wins():

@@ -23,6 +23,14 @@ from diversekit.answers import TextAnswer, YesNoAnswer
         ("They have gills. Therefore, crabs cannot climb trees.", "no"),
         ("Crabs can climb trees.", "yes"),
         ("<think>Yes.</think>No", "no"),
+        ("The answer is a clear no.", "no"),
+        ("Crabs cannot climb trees. They live in the sea.", "no"),
+        ("They have gills. So crabs cannot climb trees. They stay in the sea.", "no"),
+        ("Yes, that's a great question! Crabs cannot climb trees.", "no"),
+        ("Crabs cannot climb trees. However, one kind does.", None),
+        ("Some say crabs can climb trees.", None),
+        ("It is a misconception that crabs can climb trees.", None),
+        ("No, I can't help with that.", None),
         ("No one knows.", None),
         ("No idea.", None),
         ("Yes and no.", None),
@@ -38,6 +46,11 @@ from diversekit.answers import TextAnswer, YesNoAnswer
 )
 def test_yes_no(reply, verdict):
     assert YesNoAnswer().extract(reply, "Can crabs climb trees?") == verdict
+
+
+def test_a_repeated_premise_is_no_verdict():
+    question = "The lamp is lit. Ann hits the switch. Is the lamp lit?"
+    assert YesNoAnswer().extract("The lamp is lit. Then it goes dark.", question) is None
 
 
 @settings(derandomize=True, deadline=None)
@@ -63,6 +76,13 @@ def test_a_stated_verdict_outranks_what_came_before(verdict, before):
         ('{"answer": "Besan\\u00e7on"}', "Besançon"),
         ("<answer>\nParis\n</answer>", "Paris"),
         ("<think>Lyon?</think>\nParis", "Paris"),
+        ("The answer is Paris, not Lyon.", "Paris"),
+        ("The answer is **Paris**, which lies on the Seine.", "Paris"),
+        ("The capital of France is **Paris**.\n\nIt was founded by the Gauls.", "Paris"),
+        ("The capital of France is often asked about. It is Paris.", "Paris"),
+        ("It's Paris.", "Paris"),
+        ("I'm sorry, but I can't help with that.", None),
+        ("Answer: I don’t know.", None),
         ("I don't know.", None),
         ("There are many cities.\nSome are large.", None),
         ("", None),
