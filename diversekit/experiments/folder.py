@@ -3,9 +3,10 @@
 import asyncio
 import json
 import os
+import sqlite3
 import tempfile
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +31,8 @@ class RunFolder:
         self.path = Path(path)
         self.kind = kind
         self.header_path = self.path / f"{kind}.json"
+        self.lessons_path = self.path / "lessons.json"
+        """What a training has learnt, once it is over."""
         self._journal = self.path / "replies.db"
         self._questions = self.path / "questions.jsonl"
         self._results = self.path / "results.jsonl"
@@ -103,6 +106,9 @@ class RunFolder:
     def _begin(self, config: dict[str, Any], examples: Sequence[Example], labels: Any) -> None:
         if not self.header_path.exists():
             self._start(examples)
+        elif self._is_blank():  # As after a mistyped model name, which must be mendable.
+            write_atomically(self._results, "")
+            write_atomically(self._questions, _as_lines(examples))
         elif change := _first_change(self.header().get("config"), config, "config"):
             raise ConfigError(
                 f"{self.path} holds a run with another configuration: {change}. Restore the "
@@ -114,8 +120,20 @@ class RunFolder:
             file.seek(0)
             file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
 
+    def _is_blank(self) -> bool:
+        """Whether nothing has been scored, learnt or bought here."""
+        self.header()  # Refuses a file that is not ours.
+        if self.lessons_path.exists() or any(result.metrics for result in self.results()):
+            return False
+        if not self._journal.exists():
+            return True
+        with file_errors(self._journal, "read"), closing(sqlite3.connect(self._journal)) as journal:
+            # A kill can leave the file without its table.
+            tables = journal.execute("SELECT 1 FROM sqlite_master").fetchone()
+            return not (tables and journal.execute("SELECT 1 FROM replies").fetchone())
+
     def _start(self, examples: Sequence[Example]) -> None:
-        lines = "".join(f"{example.model_dump_json()}\n" for example in examples)
+        lines = _as_lines(examples)
         others = [self._results, self._journal, *self.path.glob("report.*"), self._questions]
         for path in filter(Path.exists, others):
             # A kill can leave our own questions without a header.
@@ -146,6 +164,10 @@ async def scratch_folder() -> AsyncIterator[Path]:
         yield Path(folder.name)
     finally:
         await asyncio.to_thread(folder.cleanup)
+
+
+def _as_lines(examples: Sequence[Example]) -> str:
+    return "".join(f"{example.model_dump_json()}\n" for example in examples)
 
 
 def _first_change(old: Any, new: Any, name: str) -> str | None:

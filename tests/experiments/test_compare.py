@@ -26,6 +26,7 @@ from diversekit.errors import (
     AuthError,
     ConfigError,
     PromptTooLongError,
+    RequestRejectedError,
     StorageError,
     TransientError,
 )
@@ -188,6 +189,22 @@ async def test_a_changed_configuration_is_refused(tmp_path, change, message):
     await compare(**settings)
     with pytest.raises(ConfigError, match=message):
         await compare(**settings | change)
+
+
+async def test_a_mistake_that_bought_nothing_can_be_mended_in_the_same_folder(tmp_path):
+    rejected = parallel(lambda call: RequestRejectedError("no top_k"), top_k=20)
+    assert (await compare({"old": rejected}, sums(3), out=tmp_path))["old"].failed == 3
+    report = await compare({"new": parallel()}, sums(2), out=tmp_path)
+    assert report.complete
+    assert len((tmp_path / "questions.jsonl").read_text().splitlines()) == 2
+
+
+async def test_one_reply_bought_binds_the_folder_to_its_configuration(tmp_path):
+    strategies = {"slow": IterativeSampler(ScriptedLLM(solve))}
+    report = await compare(strategies, sums(1), out=tmp_path, budget=Budget(calls=1))
+    assert report["slow"].pending == 1
+    with pytest.raises(ConfigError, match="another configuration"):
+        await compare({"new": parallel()}, sums(1), out=tmp_path)
 
 
 async def test_a_second_run_on_one_folder_is_refused(tmp_path):

@@ -48,14 +48,14 @@ class Training:
     def __post_init__(self) -> None:
         self._pool = self.task.training_sample(self.recipe.train_limit, self.recipe.seed)
         self._routed = any(name in self.recipe.strategies for name in ROUTED)
+        self._folder = RunFolder(self.path, kind="training")
         self._lessons = Lessons()
         self._router: TriggerRouter | None = None
 
     async def run(self) -> tuple[Lessons, TriggerRouter | None]:
         """Train, go on training, or read what was learnt before."""
-        folder = RunFolder(self.path, kind="training")
-        await asyncio.to_thread(self._refuse_another_run, folder)
-        async with folder.claim(await asyncio.to_thread(self._config), self._pool):
+        await asyncio.to_thread(self._refuse_another_run)
+        async with self._folder.claim(await asyncio.to_thread(self._config), self._pool):
             if not await asyncio.to_thread(self._load):
                 await self._learn()
                 await asyncio.to_thread(self._save)
@@ -110,17 +110,20 @@ class Training:
             **{name: getattr(self.recipe, name) for name in choices},
         }
 
-    def _refuse_another_run(self, folder: RunFolder) -> None:
-        if RunFolder(self.path.parent).header_path.exists() and not folder.header_path.exists():
+    def _refuse_another_run(self) -> None:
+        if (
+            RunFolder(self.path.parent).header_path.exists()
+            and not self._folder.header_path.exists()
+        ):
             raise ConfigError(f"{self.path.parent} holds another run. Choose a new folder.")
 
     def _save(self) -> None:
         if self._router:
             self._router.save(self.path / "router.json")
-        write_atomically(self.path / "lessons.json", self._lessons.model_dump_json(indent=2))
+        write_atomically(self._folder.lessons_path, self._lessons.model_dump_json(indent=2))
 
     def _load(self) -> bool:
-        if not (path := self.path / "lessons.json").exists():
+        if not (path := self._folder.lessons_path).exists():
             return False
         with file_errors(path, "read"):
             self._lessons = Lessons.model_validate_json(read_text(path))
