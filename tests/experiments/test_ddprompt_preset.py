@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from diversekit import Budget, Example, Examples, LocalEmbedder, Report
-from diversekit.errors import BudgetExceededError, ConfigError
+from diversekit.errors import BudgetExceededError, ConfigError, LLMError, TransientError
 from diversekit.experiments.presets import PRESETS, Recipe, Suite, Task, load_task
 from diversekit.experiments.presets.published import asking_figures
 from diversekit.testing import ScriptedLLM
@@ -152,3 +152,13 @@ async def test_another_runs_folder_is_refused_before_training(tmp_path):
     with pytest.raises(ConfigError, match="holds another run"):
         await suite(llm).run(tmp_path, 8)
     assert not llm.calls
+
+
+async def test_a_failed_second_call_does_not_cost_a_demonstration(tmp_path):
+    def flaky(call):
+        failing = "Therefore" in call.messages[-1]["content"]
+        return TransientError("busy") if failing else f"Adding up gives {asked(call) + 100}."
+
+    with pytest.raises(LLMError, match="busy"):
+        await suite(ScriptedLLM(flaky), strategies=["few-shot-cot"]).run(tmp_path, 8)
+    assert (await suite(model(), strategies=["few-shot-cot"]).run(tmp_path, 8)).complete

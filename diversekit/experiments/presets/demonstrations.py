@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ...concurrency import gather
 from ...ddprompt.clustering import cluster
 from ...embedder import as_embedder
-from ...errors import NoCandidatesError
+from ...errors import LLMError, NoCandidatesError
 from ...example import Example
 from ...messages import Message, rewrite_question
 from ...samplers import Ask, Sampler, Style
@@ -94,6 +94,8 @@ async def _attempt(example: Example, reasoner: Sampler, seed: int | None) -> Exa
         reply = (await reasoner.sample(example.question, 1, seed=seed, top_up=False))[0]
     except NoCandidatesError:
         return None
+    if error := reply.meta.get("error"):  # Going on would change the demonstrations for good.
+        raise LLMError(error["message"])
     if reply.answer is None or not reply.complete or not reply.text.strip():
         return None
     return Example(question=example.question, gold=reply.answer, rationale=reply.text.strip())
