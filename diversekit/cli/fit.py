@@ -7,19 +7,20 @@ from typing import Any, get_args
 import click
 
 from ..ddprompt import TRIGGERS, FitProgress, TriggerRouter
+from ..ddprompt.checks import identity
 from ..ddprompt.router_file import Procedure
 from ..errors import DiversekitError
 from ..experiments import load_examples
-from ..experiments.data import BENCHMARKS
+from ..experiments.data import load_training
 from ..extras import require
 from ..llm import LLM
 from ..storage import read_text
-from .options import expect_option, model_options, seed_option
+from .data_options import data_options
+from .options import model_options, seed_option
 from .output import note, printable, progress
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _COUNT = click.IntRange(min=1)
-_READING = ("folder", "question", "gold", "encoding", "expect")
 
 
 @click.command(context_settings={"show_default": True})
@@ -37,11 +38,7 @@ _READING = ("folder", "question", "gold", "encoding", "expect")
 )
 @click.option("--plot", type=_FILE, help="Draw accuracy by cluster in this PNG, SVG or PDF file.")
 @click.option("--dry-run", is_flag=True, help="State the number of calls, and make none.")
-@click.option("--data-folder", "folder", metavar="DIR", help="Read benchmarks from here.")
-@click.option("--question-column", "question", help="If its name is unusual.")
-@click.option("--gold-column", "gold", help="If its name is unusual.")
-@click.option("--encoding", default="utf-8", help="Of your own file.")
-@expect_option
+@data_options
 @seed_option
 @model_options
 def fit(
@@ -52,6 +49,7 @@ def fit(
     held_out: int | None,
     plot: Path | None,
     dry_run: bool,
+    reading: dict[str, Any],
     **options: Any,
 ) -> None:
     """Fit a DDPrompt router on DATA: a benchmark's name, or a file of questions and answers.
@@ -62,7 +60,7 @@ def fit(
         raise click.UsageError("--out would replace DATA. Choose another file.")
     if plot:
         require("matplotlib", extra="plot")
-    options |= _examples(data, held_out, {name: options.pop(name) for name in _READING})
+    options |= _examples(data, held_out, reading)
     lines = read_text(triggers).splitlines() if triggers else TRIGGERS
     options["triggers"] = [line.strip() for line in lines if line.strip()]
     journal = Path(f"{out}.journal")
@@ -84,11 +82,10 @@ def fit(
 
 def _examples(data: str, held_out: int | None, reading: dict[str, Any]) -> dict[str, Any]:
     """A benchmark holds out from its test part, and a file from its own questions."""
-    named = data.lower() in BENCHMARKS
-    examples = load_examples(data, split="train" if named else None, **reading)
+    examples = load_training(data, **reading)
     aside = load_examples(data, limit=held_out, **reading) if held_out else ()
-    questions = {example.question for example in aside}
-    rest = [example for example in examples if example.question not in questions]
+    questions = set(map(identity, aside))
+    rest = [example for example in examples if identity(example) not in questions]
     if aside and not rest:
         raise click.UsageError(f"--held-out leaves none of {len(examples)} questions to fit on.")
     return {"examples": rest, "held_out": aside, "expect": examples.expect}

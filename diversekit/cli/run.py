@@ -11,14 +11,17 @@ import click
 
 from ..ddprompt.router_file import Procedure
 from ..embedder import as_embedder
-from ..experiments import Report, RunProgress, load_examples
+from ..errors import DiversekitError
+from ..experiments import Report, RunProgress
 from ..experiments.cluster import on_ray
+from ..experiments.data import load_training
 from ..experiments.presets import PRESETS, Recipe, Suite, load_task
 from ..experiments.presets.recipe import with_params
 from ..experiments.runner import DEFAULT_CONCURRENCY
 from ..llm import LLM
 from ..usage import track_usage
-from .options import expect_option, json_option, model_options, seed_option
+from .data_options import data_options
+from .options import json_option, model_options, seed_option
 from .output import note, print_json, printable, progress
 from .report import show
 
@@ -29,7 +32,6 @@ _NAMES = "; ".join(
     f"{name}: {', '.join([*preset.strategies, *preset.extra_strategies])}"
     for name, preset in PRESETS.items()
 )
-_READING = ("folder", "question", "gold", "encoding", "expect")
 
 
 @click.command(context_settings={"show_default": True})
@@ -45,17 +47,13 @@ _READING = ("folder", "question", "gold", "encoding", "expect")
     "--concurrency", type=_COUNT, default=DEFAULT_CONCURRENCY, help="Sets under way at once."
 )
 @click.option("--ray", metavar="ADDRESS", help="Spread the run over this Ray cluster, or `auto`.")
-@click.option("--data-folder", "folder", metavar="DIR", help="Read benchmarks from here.")
-@click.option("--question-column", "question", help="If its name is unusual.")
-@click.option("--gold-column", "gold", help="If its name is unusual.")
-@click.option("--encoding", default="utf-8", help="Of your own files.")
 @click.option("--semantic", is_flag=True, help="Measure semantic diversity.")
 @click.option("--flow/--no-flow", default=None, help="Measure flow diversity, as `asking` does.")
 @click.option("--flow-model", help="Extracts the flows, in place of --model.")
 @click.option("--flow-api-base", metavar="URL", help=f"Its server; key in {FLOW_KEY_VARIABLE}.")
 @click.option("--flow-max-tokens", type=_COUNT, help="The most tokens in one flow.")
 @click.option("--flow-temperature", type=float, help="For extracting flows.")
-@click.option("--train", metavar="FILE", help="ddprompt: train on this, and test on all of DATA.")
+@click.option("--train", metavar="FILE", help="ddprompt: train on this, not on part of DATA.")
 @click.option("--train-limit", type=_COUNT, default=200, help="ddprompt: questions to fit on.")
 @click.option(
     "--procedure",
@@ -66,7 +64,7 @@ _READING = ("folder", "question", "gold", "encoding", "expect")
 @click.option("--clusters", type=_COUNT, help="ddprompt: by default chosen from the data.")
 @click.option("--shots", type=_COUNT, default=8, help="ddprompt: demonstrations in a prompt.")
 @click.option("--demos", metavar="FILE", help="ddprompt: your own demonstrations.")
-@expect_option
+@data_options
 @seed_option
 @json_option
 @model_options
@@ -84,6 +82,7 @@ def run(
     train: str | None,
     demos: str | None,
     as_json: bool,
+    reading: dict[str, Any],
     **choices: Any,
 ) -> None:
     """Compare strategies on DATA: files of questions, or benchmarks by name.
@@ -94,9 +93,8 @@ def run(
     preset = PRESETS[preset_name]
     if (train or demos) and not preset.trains:
         raise click.UsageError("--train and --demos belong to --preset ddprompt.")
-    reading = {name: choices.pop(name) for name in _READING}
     flow = {name: choices.pop(name) for name in [*choices] if name.startswith("flow")}
-    training = load_examples(train, **reading) if train else None
+    training = load_training(train, **reading) if train else None
     seed = choices["seed"] or 0
     tasks = [
         load_task(source, trains=preset.trains, train=training, limit=limit, seed=seed, **reading)
@@ -107,7 +105,7 @@ def run(
         strategy or preset.strategies,
         flow_llm=_flow_llm(llm, preset.flows, **flow),
         embedder=as_embedder(None) if semantic else None,
-        demos=load_examples(demos, **reading) if demos else None,
+        demos=load_training(demos, **reading) if demos else None,
         **choices,
     )
     suite = Suite(preset, recipe, tasks)
@@ -153,8 +151,9 @@ def _run(suite: Suite, out: Path, concurrency: int, ray: str | None, as_json: bo
         suite = replace(suite, recipe=replace(suite.recipe, on_progress=follow))
         try:
             report = asyncio.run(run_suite())
-        except KeyboardInterrupt:
-            note(f"Spent {meter.usage}. The results so far are in {out}; the same command resumes.")
+        except (DiversekitError, KeyboardInterrupt):
+            if meter.usage.total_tokens:
+                note(f"Spent {meter.usage}. The replies are in {out}; the same command resumes.")
             raise
     if as_json:
         click.echo(report.render("json"), nl=False)

@@ -35,8 +35,14 @@ def check_sets(examples: list[Example], held_out: list[Example], clusters: int |
         raise ConfigError(
             f"{clusters} clusters need at least as many different questions, not {len(examples)}."
         )
-    if shared := {e.question for e in examples} & {e.question for e in held_out}:
-        raise ConfigError(f"A held-out question is also among the examples: {min(shared)!r:.80}.")
+    taught = set(map(identity, examples))
+    if shared := next((e.question for e in held_out if identity(e) in taught), None):
+        raise ConfigError(f"A held-out question is also among the examples: {shared!r:.80}.")
+
+
+def identity(example: Example) -> str:
+    """What two copies of one question share."""
+    return "".join(example.question.casefold().split())
 
 
 async def checked_examples(examples: Iterable[Example], expect: AnswerFormat) -> list[Example]:

@@ -156,6 +156,7 @@ async def test_a_repeated_question_counts_once():
         ({"device": "tpu"}, "device must"),
         ({"expect": None}, "expect="),
         ({"held_out": examples(1)}, "also among"),
+        ({"held_out": [Example(question=examples(1)[0].question.upper(), gold=1)]}, "also among"),
         ({"embedder": lambda texts: [[float("nan")]] * len(texts)}, "finite"),
     ],
 )

@@ -9,8 +9,10 @@ from click.testing import CliRunner
 
 from diversekit import Report
 from diversekit.cli import main
+from diversekit.experiments.data.benchmarks import Benchmark
 
 from ..server import Refusal
+from .sums import sums
 
 
 @pytest.fixture
@@ -58,6 +60,13 @@ def test_a_bad_row_in_the_last_file_stops_the_run_before_any_call(cli, server, m
     assert "b.csv, line 3" in result.stderr
     assert "are parallel" in cli("run", "-s", "beam", *model).stderr
     assert not server.requests
+
+
+def test_a_benchmark_lends_only_its_training_part(cli, server, model, monkeypatch):
+    monkeypatch.setattr(Benchmark, "read", lambda *arguments: sums(10))
+    arguments = ["svamp", "--preset", "ddprompt", "-s", "few-shot", "--train", "svamp"]
+    assert cli("run", *arguments, "--demos", "svamp", *model).exit_code == 0
+    assert [request.prompt.count("Q: ") for request in server.requests] == [3 + 1] * 7
 
 
 def test_the_asking_preset_follows_the_paper(cli, server, model):

@@ -2,6 +2,6 @@
 
 from .benchmarks import BENCHMARKS
 from .examples import Examples
-from .load import load_examples
+from .load import load_examples, load_training
 
-__all__ = ["BENCHMARKS", "Examples", "load_examples"]
+__all__ = ["BENCHMARKS", "Examples", "load_examples", "load_training"]

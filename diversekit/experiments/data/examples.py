@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ...answers.format import AnswerFormatLike, as_format
 from ...answers.registry import FORMATS
+from ...ddprompt.checks import identity
 from ...errors import ConfigError, check_count
 from ...example import Example
 
@@ -75,11 +76,6 @@ class Examples(list[Example]):
 
     def _like(self, examples: Iterable[Example]) -> "Examples":
         return Examples(examples, name=self.name, expect=self.expect, places=self.places)
-
-
-def identity(example: Example) -> str:
-    """What two copies of one question share."""
-    return "".join(example.question.casefold().split())
 
 
 def shuffle_key(text: str, seed: object) -> bytes:

@@ -1,7 +1,7 @@
 """`load_examples`: one way in for benchmarks and files."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from ...answers.format import AnswerFormatLike
 from ...errors import ConfigError, StorageError
@@ -57,6 +57,11 @@ def load_examples(
             )
         examples = _part(read_file(path, Columns(question, gold), encoding, expect), split or "all")
     return examples if limit is None else examples.sample(limit, seed=seed)
+
+
+def load_training(source: str, **options: Any) -> Examples:
+    """What to learn from: a benchmark's training part, or the whole of a file."""
+    return load_examples(source, split="train" if source.lower() in BENCHMARKS else None, **options)
 
 
 def _benchmark(

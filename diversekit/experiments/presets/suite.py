@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ...ddprompt.checks import identity
 from ...errors import ConfigError
 from ..data import BENCHMARKS, Examples, load_examples
-from ..data.examples import identity
 from ..dry_run import CallCount, dry_run
 from ..experiment import check_golds
 from ..report import Report
