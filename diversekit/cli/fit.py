@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import click
 
-from ..ddprompt import TRIGGERS, FitProgress, TriggerRouter
+from ..ddprompt import TRIGGERS, FitError, FitProgress, TriggerRouter
 from ..ddprompt.checks import identity
 from ..ddprompt.router_file import Procedure
 from ..errors import DiversekitError
@@ -64,11 +64,12 @@ def fit(
     lines = read_text(triggers).splitlines() if triggers else TRIGGERS
     options["triggers"] = [line.strip() for line in lines if line.strip()]
     journal = Path(f"{out}.journal")
+    draft = out.with_suffix(".partial.json")
     try:
         router = asyncio.run(_fit(llm, dry_run, journal=journal, **options))
     except (DiversekitError, KeyboardInterrupt) as error:
-        if partial := getattr(error, "router", None):
-            partial.save(draft := out.with_suffix(".partial.json"))
+        if isinstance(error, FitError):
+            error.router.save(draft)
             note(f"The router so far is in {draft}.")
         if llm.usage.total_tokens:
             note(f"Spent {llm.usage}. Run the same command to resume from {journal}.")

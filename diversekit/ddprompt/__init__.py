@@ -1,9 +1,16 @@
 """DDPrompt (Mu et al.): ask each kind of question with the trigger sentences that suit it."""
 
 from .fitting import FitProgress
-from .router import TriggerRouter
+from .router import FitError, TriggerRouter
 from .sampler import DDPromptSampler
 from .trigger_sampler import TriggerSampler
 from .triggers import TRIGGERS
 
-__all__ = ["TRIGGERS", "DDPromptSampler", "FitProgress", "TriggerRouter", "TriggerSampler"]
+__all__ = [
+    "TRIGGERS",
+    "DDPromptSampler",
+    "FitError",
+    "FitProgress",
+    "TriggerRouter",
+    "TriggerSampler",
+]

@@ -3,11 +3,16 @@
 import asyncio
 import math
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from ..answers.tally import Grouping, Tally
+from ..concurrency import gather
 from ..example import Example
 from ..record import Record
 from .trials import Attempt, Examiner
+
+if TYPE_CHECKING:
+    from .router import TriggerRouter
 
 _Z = 1.96
 
@@ -55,11 +60,14 @@ class Comparison(Record):
 
 async def compare_routing(
     examiner: Examiner,
-    routed: Sequence[tuple[Example, Sequence[str]]],
-    overall: Sequence[str],
+    router: "TriggerRouter",
+    examples: Sequence[Example],
     on_attempt: Callable[[Attempt], None],
 ) -> Comparison | None:
-    """Vote on each example with its own triggers and with `overall`, asking shared ones once."""
+    """Vote on each example with its own triggers and the best overall, each asked once."""
+    routes = await gather(router.route(example.question) for example in examples)
+    routed = [(example, route.triggers) for example, route in zip(examples, routes, strict=True)]
+    overall = router.overall
     attempts: dict[tuple[str, str], Attempt] = {}
 
     async def ask(item: tuple[Example, str]) -> None:

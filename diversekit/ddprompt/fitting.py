@@ -2,15 +2,19 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..answers.registry import describe_format
 from ..digest import digest
 from ..embedder import Embedder, LocalEmbedder, unit_rows
 from ..example import Example
-from ..usage import Meter, Usage
+from ..llm.cache import ReplyCache
+from ..llm.scope import call_scope
+from ..storage import StrPath
+from ..usage import Meter, Usage, track_usage
 from .backends import Device, choose_backend
 from .clustering import cluster
 from .router_file import Cluster, Fit, Procedure, marks
@@ -45,13 +49,23 @@ class Fitting:
     triggers: tuple[str, ...]
     k: int
     procedure: Procedure
-    meter: Meter
     on_progress: Callable[[FitProgress], object] | None
+    meter: Meter = field(default_factory=Meter)
+
+    @asynccontextmanager
+    async def recorded(self, journal: StrPath | None) -> AsyncIterator[None]:
+        """Meter the block's calls, and keep their replies in the `journal` if there is one."""
+        async with AsyncExitStack() as stack:
+            if journal:
+                cache = await stack.enter_async_context(aclosing(ReplyCache(journal)))
+                namespace = self.examiner.llm.cache_identity
+                stack.enter_context(call_scope(cache=cache, namespace=namespace))
+            with track_usage(self.meter):
+                yield
 
     async def plan(
         self,
         examples: Sequence[Example],
-        *,
         clusters: int | None,
         per_cluster: int | None,
         held_out: int,

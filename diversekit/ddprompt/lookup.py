@@ -8,7 +8,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ..batching import Batcher
-from ..embedder import Embedder, unit_rows
+from ..embedder import (
+    DEFAULT_EMBEDDER,
+    Embedder,
+    EmbedderLike,
+    LocalEmbedder,
+    as_embedder,
+    unit_rows,
+)
 from ..errors import ConfigError, PromptTooLongError, RequestRejectedError
 from .backends import Device
 from .clustering import CentroidIndex
@@ -100,3 +107,10 @@ class Lookup:
 
         centroids = np.array([cluster.centroid for cluster in self.fit.clusters], np.float32)
         return CentroidIndex(centroids, self.device)
+
+
+def embedder_on(device: Device, embedder: EmbedderLike | None) -> Embedder:
+    """A local model given by name stays off the GPU if the lookup does."""
+    if device == "cpu" and (embedder is None or isinstance(embedder, str)):
+        return LocalEmbedder(embedder or DEFAULT_EMBEDDER, device="cpu")
+    return as_embedder(embedder)

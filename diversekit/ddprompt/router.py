@@ -3,28 +3,23 @@
 import asyncio
 import copy
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass
 from typing import Any, Self
 
 from ..answers.format import AnswerFormat, AnswerFormatLike, as_format
 from ..answers.registry import restore_format
-from ..concurrency import gather
 from ..digest import digest
-from ..embedder import DEFAULT_EMBEDDER, Embedder, EmbedderLike, LocalEmbedder, as_embedder
+from ..embedder import Embedder, EmbedderLike
 from ..errors import ConfigError, DiversekitError
 from ..example import Example
-from ..llm.cache import ReplyCache
 from ..llm.client import LLM, as_llm
-from ..llm.scope import call_scope
 from ..messages import Prompt, as_messages, question_of
 from ..storage import StrPath
-from ..usage import track_usage
 from .backends import Device, choose_backend
 from .checks import check_k, check_options, check_sets, checked_examples
 from .comparison import compare_routing
 from .fitting import FitProgress, Fitting
-from .lookup import Lookup
+from .lookup import Lookup, embedder_on
 from .rates import Array, ranking, raw_rates, shrunk_rates
 from .report import draw_figure, write_table
 from .router_file import Fit, Procedure, read_fit, write_fit
@@ -42,6 +37,15 @@ class Route:
     """The cosine with the cluster's centroid."""
     triggers: tuple[str, ...]
     """The cluster's best `k`, best first."""
+
+
+class FitError(DiversekitError):
+    """A fit ended early, for the reason in `__cause__`."""
+
+    def __init__(self, message: str, router: "TriggerRouter") -> None:
+        super().__init__(message)
+        self.router = router
+        """The router from the trials that were paid for."""
 
 
 class TriggerRouter:
@@ -112,8 +116,7 @@ class TriggerRouter:
             on_progress: Called before the first call, and after each trial.
 
         Raises:
-            DiversekitError: If trials were paid for before it, as when a budget runs out, its
-                `router` attribute holds the router that they give.
+            FitError: An error, such as a spent budget, ended a fit that had paid for trials.
         """
         if not (expect := expect or getattr(examples, "expect", None)):
             raise ConfigError(
@@ -125,41 +128,23 @@ class TriggerRouter:
         examples = await checked_examples(examples, expect)
         held_out = await checked_examples(held_out, expect)
         check_sets(examples, held_out, clusters)
-        embedder = _embedder_on(device, embedder)
+        embedder = embedder_on(device, embedder)
         examiner = Examiner(as_llm(llm), expect, _style_of(procedure), seed)
+        fitting = Fitting(examiner, embedder, triggers, k, procedure, on_progress)
 
-        async with AsyncExitStack() as stack:
-            if journal:
-                cache = await stack.enter_async_context(aclosing(ReplyCache(journal)))
-                stack.enter_context(call_scope(cache=cache, namespace=examiner.llm.cache_identity))
-            meter = stack.enter_context(track_usage())
-            fitting = Fitting(examiner, embedder, triggers, k, procedure, meter, on_progress)
+        async def so_far() -> Self:
+            return await asyncio.to_thread(lambda: cls(fitting.result(), embedder, expect, device))
 
-            async def so_far() -> Self:
-                return await asyncio.to_thread(
-                    lambda: cls(fitting.result(), embedder, expect, device)
-                )
-
-            await fitting.plan(
-                examples,
-                clusters=clusters,
-                per_cluster=per_cluster,
-                held_out=len(held_out),
-                device=device,
-            )
+        async with fitting.recorded(journal):
+            await fitting.plan(examples, clusters, per_cluster, len(held_out), device)
             try:
                 await fitting.run()
-                router: Self = await so_far()
-                if held_out:
-                    routes = await gather(router.route(example.question) for example in held_out)
-                    routed = [(e, r.triggers) for e, r in zip(held_out, routes, strict=True)]
-                    router.held_out = await compare_routing(
-                        examiner, routed, router.overall, fitting.report
-                    )
+                router = await so_far()
+                router.held_out = await compare_routing(examiner, router, held_out, fitting.report)
             except DiversekitError as error:
-                if examiner.answered:
-                    vars(error)["router"] = await so_far()
-                raise
+                if not examiner.answered:
+                    raise
+                raise FitError(f"The fit stopped early. {error}", await so_far()) from error
         return router
 
     @classmethod
@@ -175,7 +160,7 @@ class TriggerRouter:
             device: `"cpu"` or `"gpu"`. By default the GPU, if there is one.
         """
         fit = read_fit(path)
-        chosen = _embedder_on(device, embedder or fit.embedder)
+        chosen = embedder_on(device, embedder or fit.embedder)
         if chosen.name != fit.embedder or not (embedder or fit.embedder_is_local):
             raise ConfigError(
                 f"{path} was fitted with the embedder {fit.embedder!r}. "
@@ -233,9 +218,3 @@ class TriggerRouter:
 
 def _style_of(procedure: Procedure) -> Wording:
     return "paper" if procedure == "paper" else "default"
-
-
-def _embedder_on(device: Device, embedder: EmbedderLike | None) -> Embedder:
-    if device == "cpu" and (embedder is None or isinstance(embedder, str)):
-        return LocalEmbedder(embedder or DEFAULT_EMBEDDER, device="cpu")
-    return as_embedder(embedder)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from diversekit import TRIGGERS, Budget, Example, NumberAnswer, Reply
+from diversekit.ddprompt import FitError
 from diversekit.errors import AuthError, BudgetExceededError, ConfigError, TransientError
 from diversekit.testing import ScriptedLLM
 
@@ -87,8 +88,9 @@ async def test_a_model_that_never_answers_is_an_error(error, each):
 
 async def test_a_spent_budget_leaves_a_router_and_a_journal(tmp_path):
     first, second = ScriptedLLM(reply, budget=Budget(calls=120)), ScriptedLLM(reply)
-    with pytest.raises(BudgetExceededError) as caught:
+    with pytest.raises(FitError) as caught:
         await fit(first, journal=tmp_path / "journal")
+    assert isinstance(caught.value.__cause__, BudgetExceededError)
     known = sum(np.isfinite(cluster.table()).sum() for cluster in caught.value.router.clusters)
     assert known == 120
     resumed, whole = await fit(second, journal=tmp_path / "journal"), await fit()

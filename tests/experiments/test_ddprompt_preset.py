@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from diversekit import Budget, Example, Examples, LocalEmbedder, Report
-from diversekit.errors import BudgetExceededError, ConfigError, LLMError, TransientError
+from diversekit.errors import ConfigError, DiversekitError, LLMError, TransientError
 from diversekit.experiments.presets import PRESETS, Recipe, Suite, Task, load_task
 from diversekit.experiments.presets.published import asking_figures
 from diversekit.testing import ScriptedLLM
@@ -78,7 +78,7 @@ async def test_all_nine_methods_beside_the_papers_figures(tmp_path):
 async def test_training_resumes_and_is_not_repeated(tmp_path):
     whole, first, second, third = model(), model(budget=Budget(calls=100)), model(), model()
     await suite(whole).run(tmp_path / "whole", 8)
-    with pytest.raises(BudgetExceededError):
+    with pytest.raises(DiversekitError, match=r"(?i)budget"):
         await suite(first).run(tmp_path / "parts", 8)
     assert (await suite(second).run(tmp_path / "parts", 8)).complete
     assert len(first.calls) + len(second.calls) == len(whole.calls)
