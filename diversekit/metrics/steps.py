@@ -9,7 +9,9 @@ _REWRITES = [
     (re.compile(pattern, re.IGNORECASE), replacement)
     for pattern, replacement in [
         (r"^\s*(?:[-*•]\s+|(?:step )?\d+[.):]\s+(?![-+*/=]))", ""),  # A list's bullet or number.
-        (r"^.*:\s", ""),  # A label.
+        (r"^.*:\s|^(?:[^\W\d]| )+=", ""),  # A label.
+        (r"\([^\W\d][^()\d]*\)", ""),  # A remark.
+        (r"≈|\\approx", "="),
         (r"\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}", r"\1/\2"),
         (r"[×·⋅∗]|\\times|\\cdot|(?<![a-z])x(?= ?[$(\d])", "*"),
         (r"[÷⁄]|\\div", "/"),
@@ -22,6 +24,7 @@ _REWRITES = [
         (r"(?<!\d)\.(?=\d)", "0."),
         (r"(\.\d*[1-9])0+(?!\d)|\.0+(?!\d)", r"\1"),
         (r"\s*([-+*/^=()%])\s*", r"\1"),
+        (r"(?<=[\d)])(?=\()", "*"),
     ]
 ]
 _OPERAND = r"-?(?:\(-?)*\d+(?:\.\d+)?%?\)*"
