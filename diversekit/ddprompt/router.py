@@ -139,7 +139,7 @@ class TriggerRouter:
             await fitting.plan(examples, clusters, per_cluster, len(held_out), device)
             try:
                 await fitting.run()
-                router = await so_far()
+                router: Self = await so_far()
                 router.held_out = await compare_routing(examiner, router, held_out, fitting.report)
             except DiversekitError as error:
                 if not examiner.answered:
