@@ -12,7 +12,7 @@ from .model_sampler import ModelSampler
 from .request import DrawRequest
 from .styles import PAPER_ENUMERATION, CompactStyle, NumberedListStyle, Style, VerbalizedStyle
 
-MAX_LIST = 50
+MAX_LIST = 30
 """The most responses to ask for in one reply."""
 
 
