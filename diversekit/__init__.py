@@ -13,7 +13,14 @@ from .answers import (
     YesNoAnswer,
 )
 from .candidate import Candidate, Failure, Reply
-from .ddprompt import TRIGGERS, DDPromptSampler, FitProgress, TriggerRouter, TriggerSampler
+from .ddprompt import (
+    TRIGGERS,
+    DDPromptSampler,
+    FitError,
+    FitProgress,
+    TriggerRouter,
+    TriggerSampler,
+)
 from .embedder import Embedder, LocalEmbedder
 from .errors import (
     AuthError,
@@ -133,6 +140,7 @@ __all__ = [
     "Examples",
     "Failure",
     "FatalError",
+    "FitError",
     "FitProgress",
     "GoodEnough",
     "HostedEmbedder",

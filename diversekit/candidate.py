@@ -54,7 +54,7 @@ class Failure(Record):
     """Why one requested candidate is missing."""
 
     cause: str
-    """An error's class name, or `cut_off`, `empty`, `unreadable`, `repeat` or `short`."""
+    """An error's name, or `cut_off`, `filtered`, `empty`, `unreadable`, `repeat` or `short`."""
     message: str
     text: str = ""
     """Whatever the model wrote, such as the start of a reply that was cut off."""

@@ -3,6 +3,7 @@
 import re
 
 _OPEN, _CLOSE = "<think>", "</think>"
+_OPENING = re.compile(r"\s*<(think|thinking)>")
 # In quotes or in the middle of a sentence, the tag is only being talked about.
 _BARE_CLOSE = re.compile(r"(?<![\"'` ])</think>|</think>$", re.M)
 _MUSING = re.compile(
@@ -18,9 +19,8 @@ def split_thinking(text: str) -> tuple[str | None, str]:
     Either tag may be missing: some chat templates write the opening one into the prompt, and a
     reply may be cut off before the closing one.
     """
-    stripped = text.lstrip()
-    if stripped.startswith(_OPEN):
-        thinking, _, answer = stripped.removeprefix(_OPEN).partition(_CLOSE)
+    if opening := _OPENING.match(text):
+        thinking, _, answer = text[opening.end() :].partition(f"</{opening[1]}>")
     elif _CLOSE in text and (tag := _BARE_CLOSE.search(text)) and _OPEN not in text[: tag.start()]:
         thinking, answer = text[: tag.start()], text[tag.end() :]
     else:

@@ -1,6 +1,7 @@
 """The interface of an answer format, and users' functions and objects in that role."""
 
 import inspect
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, Protocol, TypeAlias
@@ -9,8 +10,10 @@ from pydantic import BaseModel
 
 from ..candidate import Reply
 from ..concurrency import call_user
-from ..errors import ConfigError
+from ..errors import ConfigError, DiversekitError
 from ..sync import run_sync
+
+logger = logging.getLogger("diversekit")
 
 _LONG = 10_000
 """Characters past which even a fast format would hold up the event loop."""
@@ -43,6 +46,16 @@ class AnswerFormat(ABC):
         if self.slow or len(reply.text) + len(question) > _LONG:
             return await call_user(self.extract, reply.text, question)
         return self.extract(reply.text, question)
+
+    async def read_or_abstain(self, reply: Reply, question: str = "") -> Any:
+        """`read`, except that a reader which raises on one reply loses none: it is logged."""
+        try:
+            return await self.read(reply, question)
+        except DiversekitError:
+            raise
+        except Exception:
+            logger.warning("%r failed on a reply, which abstains", self, exc_info=True)
+            return None
 
     async def read_gold(self, gold: Any, question: str = "") -> Any:
         """A known right answer, such as `Example.gold`, in the form that `extract` gives.

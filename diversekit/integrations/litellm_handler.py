@@ -105,8 +105,7 @@ def _params(
 def _cut_off(error: NoCandidatesError) -> Samples:
     """If every reply ran out of tokens, one of them, as the model itself would have answered."""
     samples = error.samples
-    # The cause `cut_off` also covers a content filter, whose text must not pass as a short reply.
-    if samples is None or not (cut := [f for f in samples.failures if "(length)" in f.message]):
+    if samples is None or not (cut := [f for f in samples.failures if f.cause == "cut_off"]):
         raise error
     reply = Candidate(text=cut[0].text, finish_reason="length")
     return Samples([reply], samples.usage, samples.failures)

@@ -1,6 +1,5 @@
 """The base class of every sampler."""
 
-import logging
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing
@@ -17,8 +16,6 @@ from ..sync import run_sync
 from .drawing import Drawing
 from .request import DrawRequest
 from .stream import SampleStream
-
-logger = logging.getLogger("diversekit")
 
 
 class DrawOptions(TypedDict, total=False):
@@ -126,14 +123,8 @@ class Sampler(ABC):
             request.fail(error)
 
     async def read_answer(self, reply: Reply, request: DrawRequest) -> Any:
-        """The answer that `expect` reads, or `None`. A reader that raises loses no reply."""
-        try:
-            return await self.expect.read(reply, request.question) if self.expect else None
-        except DiversekitError:
-            raise
-        except Exception:
-            logger.warning("%r failed on a reply, which abstains", self.expect, exc_info=True)
-            return None
+        """The answer that `expect` reads, or `None`."""
+        return await self.expect.read_or_abstain(reply, request.question) if self.expect else None
 
     def describe(self) -> dict[str, Any]:
         """This sampler's configuration as plain JSON, without any key."""

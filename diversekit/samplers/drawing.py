@@ -29,7 +29,7 @@ _PATIENCE, _PATIENCE_WITH_ERRORS = 3, 2
 # A trickle of successes must not keep the spending going.
 _DUDS_EACH, _DUDS_IN_ANY_CASE = 3, 256
 # A small wave can be all duds by chance, which says little about the next one.
-_BAD_LUCK = ("cut_off", "empty", "unreadable")
+_BAD_LUCK = ("cut_off", "filtered", "empty", "unreadable")
 
 _SHORT = Failure(cause="short", message="The model gave fewer responses than were asked for.")
 

@@ -17,6 +17,11 @@ from .styles import Ask, PlainStyle, Style, StyleLike, as_style
 
 FOLLOW_UP = "Give your final answer alone, with no explanation."
 
+_ENDINGS = {
+    "length": ("cut_off", " Raise max_tokens."),
+    **dict.fromkeys(("error", "abort", "repetition"), (TransientError.__name__, "")),
+}
+
 
 class ModelSampler(Sampler):
     """A sampler with a model and a style.
@@ -110,8 +115,6 @@ def unusable(reply: Reply) -> Failure:
     """Why a reply, or its last part, gave no candidate."""
     if reply.complete:
         return Failure(cause="empty", message="The reply held no response.", text=reply.text)
-    advice = " Raise max_tokens." if reply.finish_reason == "length" else ""
+    cause, advice = _ENDINGS.get(reply.finish_reason, ("filtered", ""))
     message = f"The reply was cut off ({reply.finish_reason}).{advice}"
-    broke_off = reply.finish_reason in ("error", "abort")
-    cause = TransientError.__name__ if broke_off else "cut_off"
     return Failure(cause=cause, message=message, text=reply.text)

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from ..answers.format import AnswerFormat, AnswerFormatLike, as_format
 from ..candidate import Candidate, Reply
-from ..errors import ConfigError, DiversekitError
+from ..errors import ConfigError
 from ..messages import Prompt, as_messages, question_of, text_of
 from ..samples import Samples
 from ..sync import run_sync
@@ -89,13 +89,7 @@ def choose_sync(
 
 
 async def _read(candidate: Candidate, expect: AnswerFormat, question: str) -> Candidate:
-    try:
-        answer = await expect.read(candidate, question) if candidate.complete else None
-    except DiversekitError:
-        raise
-    except Exception:
-        logger.warning("%r failed on a reply, which abstains", expect, exc_info=True)
-        answer = None
+    answer = await expect.read_or_abstain(candidate, question) if candidate.complete else None
     return candidate.model_copy(update={"answer": answer})
 
 

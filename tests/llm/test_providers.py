@@ -183,6 +183,7 @@ async def test_a_name_without_a_provider_says_what_to_write():
         Choice("Wren", message={"reasoning": "hmm"}),
         Choice("Wren", message={"reasoning": "hmm", "reasoning_content": None}),
         Choice("<think>hmm</think>Wren"),
+        Choice("<thinking>hmm</thinking>\nWren"),
         Choice("\n<think>\nhmm\n</think>\n\nWren"),
         Choice("hmm\n</think>\n\nWren"),
     ],
