@@ -1,7 +1,6 @@
 """Selection among replies that were drawn elsewhere."""
 
 import json
-import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias, TypedDict, Unpack
@@ -21,7 +20,6 @@ from .decision import Decision
 from .scorer import ScorerLike
 from .voters import VoterLike
 
-logger = logging.getLogger(__name__)
 
 ReplyLike: TypeAlias = str | Mapping[str, Any] | BaseModel
 """A text, an assistant message (a dict, or a client's own object), or a `Candidate`."""
