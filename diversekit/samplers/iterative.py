@@ -33,6 +33,7 @@ class IterativeSampler(ModelSampler):
                     return
             elif memory.knows(drawn[0].text) and not self.style.keep_repeats:
                 request.fail(repeat(drawn[0].text))
+                memory.rotate()
             else:
                 misses = 0
                 memory.add(drawn[0].text)

@@ -34,6 +34,10 @@ class Memory:
         self._added[text] += 1
         self._remember(text)
 
+    def rotate(self) -> None:
+        """Show the latest response first. A model that is stuck on it needs another prompt."""
+        self._window.rotate()
+
     def catch_up(self, seen: Sequence[Candidate]) -> "Memory":
         """Remember what the user and other samplers have added to `seen`."""
         for candidate in seen[self._caught_up_to :]:
@@ -57,9 +61,9 @@ class Memory:
 
 
 def fingerprint(text: str) -> str:
-    """What two texts share if they differ only in case, spacing, quotes or a final stop."""
-    words = " ".join(re.findall(r"\w+|\S", text.casefold().strip().strip("\"'“”*")))
-    return re.sub(r"( \.| 。|(?<!\d) !){1,3}$", "", words) or text
+    """What two texts share if they differ only in case, spacing, quotes, commas or stops."""
+    words = re.findall(r"(?:\w|[.,](?=\d))+|[^\s.,。]", text.casefold().strip().strip("\"'“”*"))
+    return re.sub(r"(?<!\d) !$", "", " ".join(words)) or text
 
 
 def repeat(text: str) -> Failure:

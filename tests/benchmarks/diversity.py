@@ -27,10 +27,14 @@ from diversekit import (
 
 from .wordnet import WordNet
 
-# "Give only the answer" makes independent samples as cheap as they can be.
-SHORT = {
-    f"Name {thing}. Give only the answer.": roots
-    for thing, roots in {
+
+def naming(things):
+    # "Give only the answer" makes independent samples as cheap as they can be.
+    return {f"Name {thing}. Give only the answer.": roots for thing, roots in things.items()}
+
+
+SHORT = naming(
+    {
         "a bird": ["bird"],
         "a vegetable": ["vegetable", "veggie"],
         "a musical instrument": ["musical_instrument"],
@@ -39,13 +43,21 @@ SHORT = {
         "a language": ["natural_language"],
         "a kind of tree": ["tree"],
         "a mammal": ["mammal"],
-    }.items()
-}
-HUNDRED = {
-    "Name an animal. Give only the answer.": ["animal"],
-    "Name a city. Give only the answer.": ["city", "municipality"],
-    "Name a food. Give only the answer.": ["food"],
-}
+    }
+)
+EVERYDAY = naming(
+    {
+        "a fish": ["fish"],
+        "an insect": ["insect"],
+        "a metal": ["metallic_element", "alloy"],
+        "a river": ["river"],
+        "a country in Europe": ["European_country"],
+        "a part of the body": ["body_part"],
+        "a piece of clothing": ["clothing", "footwear"],
+        "a drink": ["beverage"],
+    }
+)
+HUNDRED = naming({"an animal": ["animal"], "a city": ["city", "municipality"], "a food": ["food"]})
 PARAGRAPHS = dict.fromkeys(
     [
         "Write one short paragraph that opens a mystery novel.",
@@ -55,6 +67,7 @@ PARAGRAPHS = dict.fromkeys(
 )
 # Prompts, n, and the tokens allowed for one response.
 SUITES = {
+    "everyday": (EVERYDAY, 10, 40),
     "short": (SHORT, 10, 40),
     "hundred": (HUNDRED, 100, 40),
     "paragraphs": (PARAGRAPHS, 6, 200),

@@ -106,8 +106,8 @@ async def test_iteration_shows_earlier_responses_as_turns_and_drops_repeats():
     llm = ScriptedLLM(["Kite", "wren.", "KITE", "Rook"])
     samples = await IterativeSampler(llm).sample("Name a bird.", n=2, seen=["Wren"])
     assert samples.texts == ["Kite", "Rook"]
-    turns = [m["content"] for m in llm.calls[-1].messages if m["role"] == "assistant"]
-    assert turns == ["Wren", "Kite"]
+    turns = [[m["content"] for m in c.messages if m["role"] == "assistant"] for c in llm.calls]
+    assert turns[:3] == [["Wren"], ["Wren", "Kite"], ["Kite", "Wren"]]
 
 
 async def test_a_dropped_repeat_is_not_replayed_from_the_cache(tmp_path):
@@ -170,8 +170,8 @@ async def test_a_wrong_key_ends_a_fan_out_that_is_waiting_for_its_rate_limit():
 
 
 async def test_answers_that_differ_only_slightly_are_not_repeats():
-    texts = ["5", "5!", "1 2", "12", "-5"]
-    assert (await IterativeSampler(ScriptedLLM(texts)).sample("Hi")).texts == texts
+    texts = ["5", "5!", "1 2", "12", "-5", "1.2", ".5"]
+    assert (await IterativeSampler(ScriptedLLM(texts)).sample("Hi", n=7)).texts == texts
 
 
 async def test_follow_up_is_made_only_for_unreadable_replies():
