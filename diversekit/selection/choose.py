@@ -20,7 +20,6 @@ from .decision import Decision
 from .scorer import ScorerLike
 from .voters import VoterLike
 
-
 ReplyLike: TypeAlias = str | Mapping[str, Any] | BaseModel
 """A text, an assistant message (a dict, or a client's own object), or a `Candidate`."""
 

@@ -2,7 +2,7 @@
 
     python -m tests.benchmarks.diversity short --model MODEL --api-base URL --wordnet FOLDER
 
-A suite's prompts are sent together, one method at a time. None was used to choose our wording.
+Methods run one at a time. A suite's prompts are sent together, except those of `latency`.
 """
 
 import argparse
@@ -65,8 +65,16 @@ PARAGRAPHS = dict.fromkeys(
         "Write one short paragraph describing a weekend trip.",
     ]
 )
+# A list's paragraphs come out half as long as lone ones unless the prompt states their length.
+LATENCY = dict.fromkeys(
+    [
+        "In one paragraph of about 40 words, suggest a way to spend a rainy Sunday.",
+        "In one paragraph of about 40 words, describe an invention for the kitchen.",
+    ]
+)
 # Prompts, n, and the tokens allowed for one response.
 SUITES = {
+    "latency": (LATENCY, 10, 250),
     "everyday": (EVERYDAY, 10, 40),
     "short": (SHORT, 10, 40),
     "hundred": (HUNDRED, 100, 40),
@@ -89,7 +97,7 @@ METHODS = {
 async def run_ours(name, llm, prompts, n, room, options):
     sampler = METHODS[name](llm)
     is_list = isinstance(sampler, EnumerationSampler)
-    room *= 2 if name.startswith("paper") and options.suite != "paragraphs" else 1  # Its tags.
+    room *= 2 if name.startswith("paper") and room < 100 else 1  # Its tags.
     params = {
         "temperature": 1.2 if name == "high-temperature" else options.temperature,
         "max_tokens": min(n * room, 1500) if is_list else room,
@@ -108,7 +116,10 @@ async def run_ours(name, llm, prompts, n, room, options):
 
     started = time.perf_counter()
     with track_usage() as meter:
-        sets = await asyncio.gather(*map(texts, prompts))
+        if options.suite == "latency":
+            sets = [await texts(prompt) for prompt in prompts]
+        else:
+            sets = await asyncio.gather(*map(texts, prompts))
     return {"sets": sets, "seconds": time.perf_counter() - started, **meter.usage.model_dump()}
 
 
@@ -136,7 +147,7 @@ async def distinct_paragraphs(prompt, texts, embedder):
 
 async def main(options):
     prompts, n, room = SUITES[options.suite]
-    if options.suite == "paragraphs":
+    if options.suite in ("paragraphs", "latency"):
         judge = LocalEmbedder("sentence-transformers/all-mpnet-base-v2")
 
         async def count(prompt, texts):
