@@ -136,7 +136,7 @@ class LocalModel:
             use_cache=True,
             logits_to_keep=1,
         )
-        return result.logits[:, -1].float(), result.past_key_values
+        return result.logits[:, -1].float(), result[self._cache_argument]
 
     def _extend(self, row: Row, scores: Any) -> None:
         if row.finish_reason:

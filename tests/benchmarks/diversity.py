@@ -2,7 +2,7 @@
 
     python -m tests.benchmarks.diversity short --model MODEL --api-base URL --wordnet FOLDER
 
-Methods run one at a time. A suite's prompts are sent together, except those of `latency`.
+Methods run one at a time. A suite's prompts are sent together, except in `latency` and `long`.
 """
 
 import argparse
@@ -74,6 +74,7 @@ LATENCY = dict.fromkeys(
 )
 # Prompts, n, and the tokens allowed for one response.
 SUITES = {
+    "long": (dict.fromkeys([*PARAGRAPHS][:2]), 10, 400),
     "latency": (LATENCY, 10, 250),
     "everyday": (EVERYDAY, 10, 40),
     "short": (SHORT, 10, 40),
@@ -116,7 +117,7 @@ async def run_ours(name, llm, prompts, n, room, options):
 
     started = time.perf_counter()
     with track_usage() as meter:
-        if options.suite == "latency":
+        if options.suite in ("latency", "long"):
             sets = [await texts(prompt) for prompt in prompts]
         else:
             sets = await asyncio.gather(*map(texts, prompts))
@@ -147,7 +148,7 @@ async def distinct_paragraphs(prompt, texts, embedder):
 
 async def main(options):
     prompts, n, room = SUITES[options.suite]
-    if options.suite in ("paragraphs", "latency"):
+    if not any(prompts.values()):
         judge = LocalEmbedder("sentence-transformers/all-mpnet-base-v2")
 
         async def count(prompt, texts):
