@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import settings
 
-from diversekit.llm import dispatch
+from diversekit.llm import dispatch, litellm_connections
 from diversekit.llm.litellm_loader import load_litellm
 
 from .server import Server
@@ -22,3 +22,4 @@ def server():
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
     monkeypatch.setattr(dispatch, "FIRST_BACKOFF_SECONDS", 0.005)
+    monkeypatch.setattr(litellm_connections, "_CONNECT_SECONDS", 60)  # For a starved machine.

@@ -64,6 +64,7 @@ class Exchange:
         # Half a surrogate pair is valid in a provider's JSON, but not in a file or a terminal.
         text = reply.text[:MAX_REPLY_CHARACTERS].encode(errors="replace").decode()
         thinking, text = split_thinking(text)
+        text = text.lstrip("\n") if reply.reasoning else text  # What followed its closing tag.
         update = {"text": text, "reasoning": reply.reasoning or thinking}
         if len(reply.text) > MAX_REPLY_CHARACTERS:
             update["finish_reason"] = "length"

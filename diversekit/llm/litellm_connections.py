@@ -8,7 +8,7 @@ from typing import Any
 from .endpoint import Endpoint
 from .litellm_route import Route
 
-_CONNECT_SECONDS = 3.0
+_CONNECT_SECONDS = 5.0
 
 # The routes known to accept LiteLLM's HTTP handler as `client`. Others use LiteLLM's own pool.
 _HANDLER_PROVIDERS = ("hosted_vllm", "anthropic", "gemini", "ollama_chat")

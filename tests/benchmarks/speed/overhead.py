@@ -50,7 +50,7 @@ def peers(url, its_model):
     model = dspy.LM("hosted_vllm/x", api_base=url, api_key="x", model_type="chat", cache=False)
 
     async def dspy_vote(question, n):
-        with dspy.context(lm=model):
+        with dspy.context(lm=model, adapter=dspy.ChatAdapter(use_json_adapter_fallback=False)):
             return dspy.majority(
                 await dspy.Predict("question -> answer", n=n).acall(question=question)
             )

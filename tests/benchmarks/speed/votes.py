@@ -47,31 +47,37 @@ async def its_hub_beta(model, url, reader, **params):
 
 
 async def race(contender, questions, at_once):
-    """The answers, the questions a second, and the median seconds for one."""
-    gate, latencies = asyncio.Semaphore(at_once), []
+    """The answers, the questions a second under load and overall, and the median seconds for one."""
+    gate, latencies, ends = asyncio.Semaphore(at_once), [], []
     async with contender as answer:
 
         async def timed(question):
             async with gate:
                 started = time.perf_counter()
                 found = await answer(question)
-                latencies.append(time.perf_counter() - started)
+                ends.append(time.perf_counter())
+                latencies.append(ends[-1] - started)
                 return found
 
         started = time.perf_counter()
         answers = await asyncio.gather(*map(timed, questions))
-        return answers, len(questions) / (time.perf_counter() - started), median(latencies)
+    # The last fifth run on a server that is emptying.
+    busy = max(1, len(ends) * 4 // 5)
+    rates = busy / (ends[busy - 1] - started), len(ends) / (ends[-1] - started)
+    return answers, rates, median(latencies)
 
 
 async def table(contenders, server, questions, golds, alone):
-    print("| | Questions a second | Right | One question alone, s |\n|---|---|---|---|")
+    print("| | Under load | Overall | Right | One alone, s |\n|---|---|---|---|---|")
     for name, (contender, at_once) in contenders.items():
         with server() as (model, url):
             answers, rate, _ = await race(contender(model, url), questions, at_once)
         with server() as (model, url):
             _, _, latency = await race(contender(model, url), questions[:alone], 1)
         right = mean(answer == gold for answer, gold in zip(answers, golds, strict=True))
-        print(f"| {name} | {rate:.3g} | {right:.1%} | {latency:.1f} |", flush=True)
+        print(
+            f"| {name} | {rate[0]:.3g} | {rate[1]:.3g} | {right:.1%} | {latency:.1f} |", flush=True
+        )
 
 
 async def main(options):
@@ -92,10 +98,10 @@ async def main(options):
     contenders = {
         "diversekit, `Confident()`": (lambda *at: ours(*at, reader), 128),
         "diversekit, `min_wave=8`": (lambda *at: ours(*at, reader, 8), 128),
-        "its_hub, 4 questions at once": (lambda *at: its_hub_beta(*at, reader), 4),
+        "its_hub, 8 questions at once": (lambda *at: its_hub_beta(*at, reader), 8),
         "its_hub, 32 questions at once": (lambda *at: its_hub_beta(*at, reader), 32),
     }
-    await table(contenders, server, [f"Question {i}" for i in range(len(rows))], golds, alone=15)
+    await table(contenders, server, [f"Question {i}" for i in range(len(rows))], golds, alone=9)
     full = [Counter(v for v in vote if v != UNREADABLE).most_common(1) for vote in votes]
     right = mean(bool(top) and top[0][0] == gold for top, gold in zip(full, golds, strict=True))
     print(f"\nThe full vote of {CEILING} is right on {right:.1%} of these {len(rows)} questions.")
