@@ -42,6 +42,8 @@ class Limits:
                     await asyncio.sleep(min(delay, 0.25))
                 if self._requests:
                     await self._requests.acquire()
+                # One start per turn of the loop, or a burst would hold it for all their CPU time.
+                await asyncio.sleep(0)
                 self.add_tokens(tokens)
             yield
 

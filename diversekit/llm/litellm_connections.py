@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncGenerator, Awaitable
+from functools import partial
 from typing import Any
 
 from .endpoint import Endpoint
@@ -42,7 +43,8 @@ class Connections:
         from openai import AsyncOpenAI
 
         provider, bases = self._route.provider, self._endpoint.api_bases
-        handler = AsyncHTTPHandler(event_hooks={"request": [_limit_connect_time]})
+        hooks = {"request": [_limit_connect_time], "response": [partial(_in_turn, asyncio.Lock())]}
+        handler = AsyncHTTPHandler(event_hooks=hooks)
         if provider in _HANDLER_PROVIDERS:
             return handler
         key = self._route.api_key or self._route.litellm.api_key or os.environ.get("OPENAI_API_KEY")
@@ -66,3 +68,9 @@ async def _close_at_end(making: Awaitable[Any]) -> AsyncGenerator[None, None]:
 
 async def _limit_connect_time(request: Any) -> None:
     request.extensions["timeout"] = {**request.extensions["timeout"], "connect": _CONNECT_SECONDS}
+
+
+async def _in_turn(turnstile: asyncio.Lock, response: Any) -> None:
+    """One response per turn of the loop. LiteLLM takes a millisecond or two over each."""
+    async with turnstile:
+        await asyncio.sleep(0)

@@ -1,6 +1,7 @@
 """10,000 concurrent `sample` calls behind a rate limit."""
 
 import asyncio
+import gc
 import time
 
 from diversekit import LLM, ParallelSampler
@@ -8,20 +9,27 @@ from diversekit.llm import limits
 
 from .mock import mock
 
-CALLS, PER_WINDOW, WINDOW_SECONDS = 10_000, 2_000, 10.0
+CALLS, PER_WINDOW, WINDOW_SECONDS = 10_000, 5_000, 25.0
 
 
 async def main(options):
-    limits.MINUTE = WINDOW_SECONDS  # The same code, without waiting five real minutes.
-    admitted, stalls, idle = [], [], []
+    limits.MINUTE = WINDOW_SECONDS  # The same code, without waiting real minutes.
+    admitted, stalls, idle, collections = [], [], [], {"total": 0.0}
+
+    def time_collection(phase, details):
+        collections[phase] = time.perf_counter()
+        if phase == "stop":
+            collections["total"] += collections["stop"] - collections["start"]
+
+    gc.callbacks.append(time_collection)
 
     async def watch():
         while True:
             started, cpu, before = time.perf_counter(), time.process_time(), len(admitted)
             for _ in range(50):
-                tick = time.perf_counter()
+                tick, collected = time.perf_counter(), collections["total"]
                 await asyncio.sleep(0.01)
-                stalls.append(time.perf_counter() - tick - 0.01)
+                stalls.append((time.perf_counter() - tick - 0.01, collections["total"] - collected))
             if before == len(admitted):
                 idle.append((time.process_time() - cpu) / (time.perf_counter() - started))
 
@@ -38,10 +46,12 @@ async def main(options):
                     await asyncio.sleep(0)
             await asyncio.wait(tasks)
             watcher.cancel()
-    stalls.sort()
+    gc.callbacks.remove(time_collection)
     print("Served in order:", admitted == [f"{number}" for number in range(CALLS)])
     print("Answered:", sum(len(task.result()) for task in tasks))
     print(f"CPU while waiting: {min(idle, default=float('nan')):.1%} of a core")
-    print(f"Longest stall: {stalls[-1] * 1000:.0f} ms")
-    print(f"99th percentile: {stalls[-len(stalls) // 100] * 1000:.0f} ms")
-    print("Stalls over 50 ms:", sum(stall > 0.05 for stall in stalls))
+    for name, times in (
+        ("Stalls", [stall for stall, _ in stalls]),
+        ("Less garbage collection", [stall - collecting for stall, collecting in stalls]),
+    ):
+        print(f"{name}: {sum(t > 0.05 for t in times)} over 50 ms, longest {max(times):.3f} s")

@@ -111,12 +111,12 @@ async def real(options):
     if not options.vllm:
         print("Skipped: pass --vllm MODEL URL.")
         return
-    examples = dk.load_examples("addsub", folder=Path(options.data, "benchmarks"), limit=12, seed=0)
+    examples = dk.load_examples("addsub", folder=Path(options.data, "benchmarks"), limit=6, seed=0)
     questions = [f"{example.question} Answer in one short sentence." for example in examples]
-    reader, params = dk.NumberAnswer(instruction=None), {"temperature": 0.7, "max_tokens": 48}
+    reader, params = dk.NumberAnswer(instruction=None), {"temperature": 0.7, "max_tokens": 32}
     contenders = {
         "diversekit, `Confident()`": (lambda *at: ours(*at, reader, **params), 12),
         "its_hub": (lambda *at: its_hub_beta(*at, reader, **params), 2),
     }
     golds = [await reader.read_gold(example.gold) for example in examples]
-    await table(contenders, lambda: nullcontext(options.vllm), questions, golds, alone=3)
+    await table(contenders, lambda: nullcontext(options.vllm), questions, golds, alone=1)
