@@ -27,6 +27,7 @@ class Route:
         self.api_key = endpoint.key_for(self.provider)
         supported = self.litellm.get_supported_openai_params(name, self.provider) or ()
         self.takes_n = "n" in supported
+        self._takes_seed = "seed" in supported or not supported
         self.usd_per_million = usd_per_million or self._listed_price(name)
 
     def _listed_price(self, name: str) -> tuple[float, float] | None:
@@ -44,6 +45,9 @@ class Route:
         arguments = dict(params)
         if self.provider in ("gemini", "vertex_ai") and (lost := _LOST_ON_GEMINI & params.keys()):
             raise ConfigError(f"Gemini does not take {', '.join(sorted(lost))}. Leave it out.")
+        # LiteLLM would refuse it too, but only after a fan-out had begun to count its calls.
+        if "seed" in params and not (self._takes_seed or params.get("drop_params")):
+            raise ConfigError(f"{self._name} does not take a seed. Leave it out.")
         if self.provider.startswith("ollama") and "repetition_penalty" in arguments:
             arguments["repeat_penalty"] = arguments.pop("repetition_penalty")
         if self.litellm.drop_params and not params.get("drop_params"):

@@ -47,7 +47,7 @@ async def its_hub_beta(model, url, reader, **params):
 
 
 async def race(contender, questions, at_once):
-    """The answers, the questions a second under load and overall, and the median seconds for one."""
+    """The answers, questions a second under load and overall, and the median seconds for one."""
     gate, latencies, ends = asyncio.Semaphore(at_once), [], []
     async with contender as answer:
 
