@@ -166,3 +166,8 @@ def test_a_seed_changes_the_sample_but_never_the_split():
 def test_an_unknown_name_lists_the_known_ones():
     with pytest.raises(StorageError, match="gsm8k, svamp"):
         load_examples("gsm9k")
+
+
+def test_a_spreadsheets_total_row_is_not_taken_for_a_question(load):
+    with pytest.raises(StorageError, match="line 3: this is a total"):
+        load("q.csv", "question,answer\nHalve 8?,4\nTotal,4\n")

@@ -36,6 +36,8 @@ def read_file(
         found = [columns.example(row) for row in rows]
     if not found:
         raise StorageError(f"{name} holds no questions.")
+    if suffix in _TABLES and re.fullmatch(r"(grand )?total:?|sum", found[-1].question, re.I):
+        raise StorageError(f"{rows[-1].place}: this is a total, not a question. Delete the row.")
     if isinstance(expect, NumberAnswer | None):
         decimal_commas = any(_DECIMAL_COMMA.fullmatch(str(example.gold)) for example in found)
         if separator == ";" or (decimal_commas and expect):
