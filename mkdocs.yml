@@ -35,7 +35,7 @@ plugins:
             docstring_options: {warn_unknown_params: false, warn_missing_types: false}
 
 nav:
-  - index.md
+  - Overview: index.md
   - Sample:
       - models.md
       - samplers.md
@@ -48,7 +48,7 @@ nav:
       - stopping.md
       - ddprompt.md
   - Agents:
-      - agents/index.md
+      - Overview: agents/index.md
       - agents/litellm.md
       - agents/langchain.md
       - agents/pydantic-ai.md
