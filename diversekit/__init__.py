@@ -1,5 +1,9 @@
 """Responses that really differ, and the right one among them, for the fewest tokens."""
 
+from ._types.candidate import Candidate, Failure, Reply
+from ._types.example import Example
+from ._types.samples import Samples
+from ._types.usage import Usage, track_usage
 from .answers import (
     AnswerFormat,
     ChoiceAnswer,
@@ -12,7 +16,6 @@ from .answers import (
     ToolCallAnswer,
     YesNoAnswer,
 )
-from .candidate import Candidate, Failure, Reply
 from .ddprompt import (
     TRIGGERS,
     DDPromptSampler,
@@ -21,7 +24,7 @@ from .ddprompt import (
     TriggerRouter,
     TriggerSampler,
 )
-from .embedder import Embedder, LocalEmbedder
+from .embeddings import Embedder, HostedEmbedder, LocalEmbedder
 from .errors import (
     AuthError,
     BudgetExceededError,
@@ -31,16 +34,13 @@ from .errors import (
     LLMError,
     MissingExtraError,
     ModelNotFoundError,
-    NoCandidatesError,
     PromptTooLongError,
     QuotaError,
     RequestRejectedError,
-    SelectionError,
     StorageError,
     TransientError,
     UnreachableError,
 )
-from .example import Example
 from .experiments import (
     Examples,
     Report,
@@ -58,7 +58,6 @@ from .llm import (
     Call,
     Completion,
     DrawKey,
-    HostedEmbedder,
     Transport,
     serve_vllm,
 )
@@ -77,6 +76,7 @@ from .samplers import (
     EnumerationSampler,
     IterativeSampler,
     MixtureSampler,
+    NoCandidatesError,
     ParallelSampler,
     PlannedSampler,
     Sampler,
@@ -84,7 +84,6 @@ from .samplers import (
     Template,
     sample_to_file,
 )
-from .samples import Samples
 from .selection import (
     BestOfN,
     Confident,
@@ -98,6 +97,7 @@ from .selection import (
     Progress,
     RewardModelScorer,
     Scorer,
+    SelectionError,
     SelfConsistency,
     StopRule,
     TopScoreVoter,
@@ -106,7 +106,6 @@ from .selection import (
     choose,
     choose_sync,
 )
-from .usage import Usage, track_usage
 
 __all__ = [
     "LLM",

@@ -1,45 +1,49 @@
-"""Every exception that diversekit raises."""
+"""The errors that diversekit raises, and how much of the work each one ends.
 
-from typing import TYPE_CHECKING
+`NoCandidatesError`, `SelectionError` and `FitError` carry results, and stand beside those.
+"""
 
-if TYPE_CHECKING:
-    from .samples import Samples
+from typing import ClassVar, Literal, TypeAlias
+
+Scope: TypeAlias = Literal["draw", "prompt", "model", "job"]
+"""What a failure ends.
+
+- `draw`: only this reply is lost, and asking again may work.
+- `prompt`: every draw for this prompt would fail alike, but other prompts may work.
+- `model`: this model cannot go on, but another could take its place.
+- `job`: a mistake that the user has to mend, and that nothing should cover up.
+"""
 
 
 class DiversekitError(Exception):
-    """The base of every error below."""
+    """The base of every error that diversekit raises."""
+
+    scope: ClassVar[Scope] = "prompt"
+    """What this error ends."""
 
 
 class ConfigError(DiversekitError, ValueError):
     """Arguments that cannot work, refused before any call is paid for."""
 
+    scope: ClassVar[Scope] = "job"
+
 
 class MissingExtraError(DiversekitError, ImportError):
     """A feature needs an optional dependency that is not installed."""
+
+    scope: ClassVar[Scope] = "job"
 
 
 class StorageError(DiversekitError):
     """A file cannot be read or written, is damaged, or comes from a newer release."""
 
-
-class NoCandidatesError(DiversekitError):
-    """The model replied, but nothing in its replies could be used."""
-
-    def __init__(self, message: str, samples: "Samples | None" = None) -> None:
-        super().__init__(message)
-        self.samples = samples
-        """The empty set, with its usage and with what the model wrote in its `failures`."""
-
-
-class SelectionError(DiversekitError):
-    """Candidates were drawn, but the scorer, voter or stop rule could not choose among them."""
-
-    samples: "Samples"
-    """What was drawn. Pass it to `choose` to select again without paying for it twice."""
+    scope: ClassVar[Scope] = "job"
 
 
 class LLMError(DiversekitError):
     """A call to a model failed."""
+
+    scope: ClassVar[Scope] = "draw"
 
 
 class RequestRejectedError(LLMError):
@@ -56,13 +60,19 @@ class TransientError(LLMError):
 class FatalError(LLMError):
     """A failure that asking again cannot mend, so sampling stops at once."""
 
+    scope: ClassVar[Scope] = "model"
+
 
 class AuthError(FatalError):
     """The API key is missing, wrong or not allowed to use the model."""
 
+    scope: ClassVar[Scope] = "job"
+
 
 class ModelNotFoundError(FatalError):
     """The provider does not know the model, or a local model cannot be loaded."""
+
+    scope: ClassVar[Scope] = "job"
 
 
 class UnreachableError(FatalError):
@@ -75,6 +85,8 @@ class QuotaError(FatalError):
 
 class PromptTooLongError(FatalError):
     """The prompt does not fit the model's context window."""
+
+    scope: ClassVar[Scope] = "prompt"
 
 
 class BudgetExceededError(FatalError):

@@ -5,11 +5,11 @@ import itertools
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeAlias
 
-from .candidate import Reply
+from ._types.candidate import Reply
+from ._types.messages import text_of
 from .errors import ConfigError
 from .llm import LLM, Call, Completion, Transport
 from .llm.transport import STOPPED
-from .messages import text_of
 
 __all__ = ["ScriptedLLM", "ScriptedTransport"]
 

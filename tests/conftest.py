@@ -1,8 +1,9 @@
 import pytest
 from hypothesis import settings
 
-from diversekit.llm import dispatch, litellm_connections
-from diversekit.llm.litellm_loader import load_litellm
+from diversekit.llm import dispatch
+from diversekit.llm.litellm import connections as litellm_connections
+from diversekit.llm.litellm.loader import load_litellm
 
 from .server import Server
 

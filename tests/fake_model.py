@@ -5,7 +5,7 @@ import json
 import re
 
 from diversekit import Reply
-from diversekit.messages import text_of
+from diversekit._types.messages import text_of
 from diversekit.testing import ScriptedTransport
 
 WORDS = re.findall(

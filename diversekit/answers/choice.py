@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 
 from ..errors import ConfigError
+from ._parsing.mentions import labelled, named, opening
+from ._parsing.options import options_in
+from ._parsing.statements import DECLINES, REACH, conclusion, plain, sentences, statements, visible
 from .format import AnswerFormat
-from .mentions import labelled, named, opening
-from .options import options_in
-from .statements import DECLINES, REACH, conclusion, plain, sentences, statements, visible
 from .yes_no import YesNoAnswer
 
 _ITEM = re.compile(r"^[-* ]*+(?:Option )?\(?([A-Z])[).:] .*", re.M)

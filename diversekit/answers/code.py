@@ -9,9 +9,9 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
-from .fences import Block, fenced_blocks
+from ._parsing.fences import Block, fenced_blocks
+from ._parsing.statements import REACH, visible
 from .format import AnswerFormat
-from .statements import REACH, visible
 
 _LONGEST_PARSED = 100_000
 _OUTPUT = {"text", "txt", "plaintext", "output", "console", "pycon"}

@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Protocol, TypeAlias
 
 from pydantic import BaseModel
 
-from ..candidate import Reply
-from ..concurrency import call_user
+from .._types.candidate import Reply
+from .._util.concurrency import call_user
+from .._util.sync import run_sync
 from ..errors import ConfigError, DiversekitError
-from ..sync import run_sync
 
 logger = logging.getLogger("diversekit")
 

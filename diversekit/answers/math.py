@@ -7,12 +7,12 @@ from importlib.util import find_spec
 from itertools import islice
 from typing import Any
 
+from .._util.extras import require
 from ..errors import ConfigError
-from ..extras import require
+from ._parsing.math_process import equivalent
+from ._parsing.statements import DECLINES, REACH, conclusion, sentences, statements, visible
 from .format import AnswerFormat
-from .math_process import equivalent
 from .number import NumberAnswer
-from .statements import DECLINES, REACH, conclusion, sentences, statements, visible
 
 _FORMULA = re.compile(r"(?<!\\)\$\$?((?:\\.|[^$\\])++)\$|\\\((.+?)\\\)|\\\[(.+?)\\\]")
 _WORD = re.compile(r"[a-zA-Z]{4}|\b[A-Z][a-z]+\b|\b(?:[a-z]{3}|is) (?![-+=*/])")

@@ -7,9 +7,17 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
+from ._parsing.numerals import Numeral, normalize, numerals
+from ._parsing.statements import (
+    DECLINES,
+    REACH,
+    conclusion,
+    last_sentences,
+    sentences,
+    statements,
+    visible,
+)
 from .format import AnswerFormat
-from .numerals import Numeral, normalize, numerals
-from .statements import DECLINES, REACH, conclusion, last_sentences, sentences, statements, visible
 
 _OPERATOR = r"[-+*/×÷^·]|x(?= )|\\times|\\cdot|\\div"
 _TERM_BEFORE = re.compile(

@@ -11,9 +11,9 @@ from pydantic import PydanticUserError, TypeAdapter
 from pydantic_core import to_json
 
 from ..errors import ConfigError
+from ._parsing.json_values import canonical, json_texts, parse_json
+from ._parsing.statements import visible
 from .format import AnswerFormat
-from .json_values import canonical, json_texts, parse_json
-from .statements import visible
 
 _DEFAULT = "Reply with JSON alone, following this schema: {schema}"
 

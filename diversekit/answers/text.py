@@ -5,8 +5,8 @@ import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
+from ._parsing.statements import DECLINES, REACH, conclusion, plain, sentences, statements, visible
 from .format import AnswerFormat
-from .statements import DECLINES, REACH, conclusion, plain, sentences, statements, visible
 
 _HIGHLIGHT = re.compile(r'(?:\*\*([^*]+)\*\*|"([^"]+)"|“([^“”]+)”|`([^`]+)`|: ([^\s:]+))[.!]?\Z')
 _COPULA = re.compile(r"(.+?)(?: is| are| was| were|(?<=[Ii]t)['’]s):? (.+)")

@@ -7,12 +7,12 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from ..candidate import Reply
-from ..messages import text_of
+from .._types.candidate import Reply
+from .._types.messages import text_of
+from ._parsing.json_values import canonical, parse_json
+from ._parsing.statements import visible
 from .format import AnswerFormat
-from .json_values import canonical, parse_json
 from .schema import field_names
-from .statements import visible
 
 
 @dataclass(frozen=True)

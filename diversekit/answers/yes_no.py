@@ -3,8 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from .format import AnswerFormat
-from .statements import (
+from ._parsing.statements import (
     DECLINES,
     REACH,
     conclusion,
@@ -14,6 +13,7 @@ from .statements import (
     statements,
     visible,
 )
+from .format import AnswerFormat
 
 _VERDICTS = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
 # "No" is a verdict only where no noun follows it: not in "no one knows".

@@ -6,15 +6,15 @@ from typing import Any, get_args
 
 import click
 
+from .._util.extras import require
+from .._util.storage import read_text
 from ..ddprompt import TRIGGERS, FitError, FitProgress, TriggerRouter
-from ..ddprompt.checks import identity
+from ..ddprompt.fit.checks import identity
 from ..ddprompt.router_file import Procedure
 from ..errors import DiversekitError
 from ..experiments import load_examples
 from ..experiments.data import load_training
-from ..extras import require
 from ..llm import LLM
-from ..storage import read_text
 from .data_options import data_options
 from .options import model_options, seed_option
 from .output import note, printable, progress

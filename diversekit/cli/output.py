@@ -10,8 +10,8 @@ from typing import Any
 import click
 from pydantic_core import to_jsonable_python
 
-from ..samples import Samples
-from ..usage import Usage
+from .._types.samples import Samples
+from .._types.usage import Usage
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 

@@ -9,8 +9,9 @@ from typing import Any, get_args
 
 import click
 
+from .._types.usage import track_usage
 from ..ddprompt.router_file import Procedure
-from ..embedder import as_embedder
+from ..embeddings.local import as_embedder
 from ..errors import DiversekitError
 from ..experiments import Report, RunProgress
 from ..experiments.cluster import on_ray
@@ -19,7 +20,6 @@ from ..experiments.presets import PRESETS, Recipe, Suite, load_task
 from ..experiments.presets.recipe import with_params
 from ..experiments.runner import DEFAULT_CONCURRENCY
 from ..llm import LLM
-from ..usage import track_usage
 from .data_options import data_options
 from .options import json_option, model_options, seed_option
 from .output import note, print_json, printable, progress

@@ -5,9 +5,10 @@ import textwrap
 
 import click
 
+from .._types.candidate import Candidate
+from .._types.samples import Samples
+from .._util.describe import describe
 from ..answers import AnswerFormat
-from ..candidate import Candidate
-from ..describe import describe
 from ..llm import LLM
 from ..samplers import (
     DistinctSampler,
@@ -19,7 +20,6 @@ from ..samplers import (
     sample_to_file,
 )
 from ..samplers.model_sampler import ModelSampler
-from ..samples import Samples
 from .options import expect_option, json_option, model_options, prompt_argument, seed_option
 from .output import note, note_failures, print_json, printable, progress
 

@@ -8,7 +8,6 @@ import click
 
 from ..answers import AnswerFormat
 from ..ddprompt import DDPromptSampler, TriggerRouter
-from ..errors import SelectionError
 from ..llm import LLM
 from ..samplers import ParallelSampler, Sampler
 from ..selection import (
@@ -23,12 +22,13 @@ from ..selection import (
     MajorityVoter,
     RewardModelScorer,
     Scorer,
+    SelectionError,
     StopRule,
     TopScoreVoter,
     Voter,
     WeightedVoter,
 )
-from ..selection.judge import DEFAULT_RUBRIC
+from ..selection.scorers.judge import DEFAULT_RUBRIC
 from .options import expect_option, json_option, model_options, prompt_argument, seed_option
 from .output import note, note_failures, print_json, printable, progress
 

@@ -1,6 +1,6 @@
 """DDPrompt (Mu et al.): ask each kind of question with the trigger sentences that suit it."""
 
-from .fitting import FitProgress
+from .fit.fitting import FitProgress
 from .router import FitError, TriggerRouter
 from .sampler import DDPromptSampler
 from .trigger_sampler import TriggerSampler

@@ -1,8 +1,8 @@
 """The two prompts of zero-shot chain of thought (Kojima et al., 2022), which the paper uses."""
 
+from .._types.messages import Message, rewrite_question
 from ..answers import AnswerFormat, ChoiceAnswer, NumberAnswer, YesNoAnswer
-from ..answers.options import options_in
-from ..messages import Message, rewrite_question
+from ..answers._parsing.options import options_in
 from ..samplers import Ask, Style
 
 

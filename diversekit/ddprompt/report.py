@@ -4,8 +4,8 @@ import io
 import math
 from pathlib import Path
 
-from ..extras import require
-from ..storage import StrPath, file_errors, write_atomically
+from .._util.extras import require
+from .._util.storage import StrPath, file_errors, write_atomically
 from .rates import Array, Rates, ranking
 from .router_file import Fit
 

@@ -6,24 +6,24 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from .._types.example import Example
+from .._types.messages import Prompt, as_messages, question_of
+from .._util.digest import digest
+from .._util.storage import StrPath
 from ..answers.format import AnswerFormat, AnswerFormatLike, as_format
 from ..answers.registry import restore_format
-from ..digest import digest
-from ..embedder import Embedder, EmbedderLike
+from ..embeddings.local import Embedder, EmbedderLike
 from ..errors import ConfigError, DiversekitError
-from ..example import Example
 from ..llm.client import LLM, as_llm
-from ..messages import Prompt, as_messages, question_of
-from ..storage import StrPath
-from .backends import Device, choose_backend
-from .checks import check_k, check_options, check_sets, checked_examples
-from .comparison import compare_routing
-from .fitting import FitProgress, Fitting
-from .lookup import Lookup, embedder_on
+from .fit.checks import check_k, check_options, check_sets, checked_examples
+from .fit.comparison import compare_routing
+from .fit.fitting import FitProgress, Fitting
+from .fit.trials import Examiner
+from .index.backends import Device, choose_backend
+from .index.lookup import Lookup, embedder_on
 from .rates import Array, ranking, raw_rates, shrunk_rates
 from .report import draw_figure, write_table
 from .router_file import Fit, Procedure, read_fit, write_fit
-from .trials import Examiner
 from .trigger_sampler import Wording
 from .triggers import TRIGGERS, checked_triggers
 

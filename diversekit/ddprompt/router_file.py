@@ -5,12 +5,19 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import Field, ValidationError, model_validator
 
+from .._types.record import Record
+from .._types.usage import Usage
+from .._util.storage import (
+    StrPath,
+    check_format,
+    file_errors,
+    format_header,
+    read_text,
+    write_atomically,
+)
 from ..answers.registry import restore_format
 from ..errors import StorageError
-from ..record import Record
-from ..storage import StrPath, check_format, file_errors, format_header, read_text, write_atomically
-from ..usage import Usage
-from .comparison import Comparison
+from .fit.comparison import Comparison
 from .rates import Array
 from .triggers import checked_triggers
 

@@ -5,9 +5,9 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Literal
 
+from .._types.candidate import Candidate
+from .._util.digest import digest
 from ..answers.format import AnswerFormatLike
-from ..candidate import Candidate
-from ..digest import digest
 from ..errors import ConfigError
 from ..llm import LLM
 from ..samplers import DrawRequest

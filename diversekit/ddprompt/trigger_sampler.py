@@ -5,9 +5,9 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
+from .._types.candidate import Candidate, Failure, Reply
+from .._util.concurrency import merge
 from ..answers.format import AnswerFormatLike
-from ..candidate import Candidate, Failure, Reply
-from ..concurrency import merge
 from ..errors import ConfigError, DiversekitError, TransientError
 from ..llm import LLM
 from ..llm.draw_key import DrawKey

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TypeAlias, cast
 
+from .._types.example import Example
+from .._util.storage import StrPath
 from ..answers.format import AnswerFormatLike
-from ..embedder import EmbedderLike, as_embedder
+from ..embeddings.local import EmbedderLike, as_embedder
 from ..errors import ConfigError
-from ..example import Example
 from ..llm import LLM, Budget
 from ..llm.client import as_llm
 from ..llm.scope import call_scope
 from ..samplers import Sampler
 from ..selection import BestOfN
-from ..storage import StrPath
 from .cluster import on_ray
 from .data import Examples
 from .dry_run import CallCount, dry_run

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
+from .._types.example import Example
 from ..errors import ConfigError
-from ..example import Example
 from ..llm.scope import call_scope
 from .experiment import Experiment
 from .folder import scratch_folder

@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Unpack
 
+from .._types.usage import Usage
+from .._util.describe import describe
 from ..answers import AnswerFormat
-from ..describe import describe
-from ..embedder import Embedder
+from ..embeddings.local import Embedder
 from ..errors import ConfigError, check_count
 from ..llm import LLM
 from ..samplers import Sampler
 from ..samplers.base import DrawOptions
 from ..selection import BestOfN
-from ..usage import Usage
 from .data import Examples
 
 

@@ -10,12 +10,19 @@ from contextlib import aclosing, asynccontextmanager, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..batching import Batcher
+from .._types.example import Example
+from .._util.batching import Batcher
+from .._util.storage import (
+    StrPath,
+    check_format,
+    file_errors,
+    format_header,
+    read_text,
+    write_atomically,
+)
 from ..errors import ConfigError, StorageError
-from ..example import Example
 from ..llm.cache import ReplyCache
 from ..llm.scope import call_scope
-from ..storage import StrPath, check_format, file_errors, format_header, read_text, write_atomically
 from .result import Result
 
 if TYPE_CHECKING:

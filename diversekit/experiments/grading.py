@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
+from .._types.candidate import Candidate
+from .._types.example import Example
+from .._types.usage import Meter, Usage
+from .._util.concurrency import call_user
+from .._util.describe import describe
 from ..answers import AnswerFormat, Tally
 from ..answers.tally import Grouping
-from ..candidate import Candidate
-from ..concurrency import call_user
-from ..describe import describe
-from ..example import Example
 from ..metrics import lexical_diversity, pass_at_k
-from ..usage import Meter, Usage
 from .result import PASS_AT, Response
 
 _LONG = 10_000

@@ -4,9 +4,9 @@ from typing import Any
 
 from pydantic import Field
 
-from ..candidate import Failure
-from ..record import Record
-from ..usage import Usage
+from .._types.candidate import Failure
+from .._types.record import Record
+from .._types.usage import Usage
 
 PASS_AT = (2, 4, 8, 16, 32)
 """The sizes k at which pass@k is measured."""

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from .. import errors
-from ..candidate import Failure
-from ..concurrency import gather
-from ..storage import StrPath
-from ..usage import Meter, Usage, track_usage
+from .._types.candidate import Failure
+from .._types.usage import Meter, Usage, track_usage
+from .._util.concurrency import gather
+from .._util.storage import StrPath
 from .cluster import TrialRunner, trial_runner
 from .experiment import Experiment
 from .folder import RunFolder

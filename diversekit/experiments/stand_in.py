@@ -5,9 +5,9 @@ import re
 import uuid
 from typing import Any
 
-from ..candidate import Reply
+from .._types.candidate import Reply
+from .._types.messages import question_of
 from ..llm import Call, Completion, Transport
-from ..messages import question_of
 from ..samplers.enumeration import MAX_LIST
 
 _LIST_LENGTH = 5

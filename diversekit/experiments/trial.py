@@ -4,16 +4,17 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ..candidate import Failure
-from ..digest import digest
-from ..errors import DiversekitError, NoCandidatesError, SelectionError
-from ..example import Example
+from .._types.candidate import Failure
+from .._types.example import Example
+from .._types.samples import Samples
+from .._types.usage import Meter, track_usage
+from .._util.digest import digest
+from ..errors import DiversekitError
 from ..llm.scope import call_scope
 from ..metrics import semantic_diversity
 from ..metrics.flow import extract_flows, flow_diversity
-from ..samplers import Sampler
-from ..samples import Samples
-from ..usage import Meter, track_usage
+from ..samplers import NoCandidatesError, Sampler
+from ..selection import SelectionError
 from .experiment import Experiment, Strategy
 from .grading import cost_metrics, full_cost, grade
 from .result import Result

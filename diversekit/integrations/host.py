@@ -6,19 +6,19 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any, Generic, TypedDict, TypeVar
 
+from .._types.candidate import Candidate, Failure, Reply
+from .._types.messages import Message
+from .._types.usage import Usage, record_usage
+from .._util.concurrency import merge
+from .._util.thinking import split_thinking
 from ..answers.format import AnswerFormatLike
-from ..candidate import Candidate, Failure, Reply
-from ..concurrency import merge
 from ..errors import ConfigError, FatalError, check_count
 from ..llm import DrawKey
-from ..messages import Message
 from ..samplers import DrawRequest, ParallelSampler, Sampler
 from ..selection import BestOfN
-from ..selection.scorer import ScorerLike
+from ..selection.scorers.base import ScorerLike
 from ..selection.stopping import StopRuleLike
 from ..selection.voters import VoterLike
-from ..thinking import split_thinking
-from ..usage import Usage, record_usage
 from .step_vote import for_step
 from .summary import summarize
 

@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Unpack
 
+from .._util.extras import require
+from .._util.sync import run_sync
 from ..errors import ConfigError
-from ..extras import require
-from ..sync import run_sync
 from .host import Vote, VoteOptions
 
 require("langchain_core", extra="langchain")

@@ -18,9 +18,9 @@ from langchain_core.messages.ai import add_usage
 from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
-from ..candidate import Reply
-from ..messages import Message
-from ..usage import Usage
+from .._types.candidate import Reply
+from .._types.messages import Message
+from .._types.usage import Usage
 from .host import HostStep, Vote
 from .side_effects import refuse_side_effects
 from .summary import KEY

@@ -7,19 +7,13 @@ from typing import Any
 import litellm
 from litellm._internal_context import is_internal_call
 
-from ..candidate import Candidate
-from ..errors import (
-    ConfigError,
-    DiversekitError,
-    ModelNotFoundError,
-    NoCandidatesError,
-    check_count,
-)
-from ..messages import Message
-from ..samplers import Sampler
-from ..samples import Samples
+from .._types.candidate import Candidate
+from .._types.messages import Message
+from .._types.samples import Samples
+from .._util.sync import run_sync
+from ..errors import ConfigError, DiversekitError, ModelNotFoundError, check_count
+from ..samplers import NoCandidatesError, Sampler
 from ..selection import BestOfN, Decision
-from ..sync import run_sync
 from .litellm_responses import as_chunks, as_litellm_error, as_response
 from .side_effects import refuse_side_effects
 from .step_vote import for_step

@@ -7,8 +7,8 @@ import httpx
 import litellm
 
 from .. import errors
-from ..candidate import Candidate
-from ..samples import Samples
+from .._types.candidate import Candidate
+from .._types.samples import Samples
 from ..selection import Decision
 from .litellm import PROVIDER
 from .summary import KEY, summarize

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from .._util.extras import require
 from ..answers import AnswerFormat
 from ..answers.registry import FORMATS
 from ..errors import DiversekitError, check_count
-from ..extras import require
 from ..llm import LLM
 from ..samplers import EnumerationSampler, ParallelSampler
 from ..selection import SelfConsistency

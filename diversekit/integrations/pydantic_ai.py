@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from typing import Any, Unpack
 
-from ..extras import require
+from .._util.extras import require
 from .host import Vote, VoteOptions
 
 require("pydantic_ai", extra="pydantic-ai")

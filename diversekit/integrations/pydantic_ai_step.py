@@ -19,9 +19,9 @@ from pydantic_ai import (
 )
 from pydantic_ai.models import Model, ModelRequestParameters
 
-from ..candidate import Reply
-from ..messages import Message
-from ..usage import Usage
+from .._types.candidate import Reply
+from .._types.messages import Message
+from .._types.usage import Usage
 from .host import HostStep, Vote
 from .side_effects import refuse_side_effects
 from .summary import KEY

@@ -3,9 +3,9 @@
 from collections.abc import Hashable
 from typing import Any
 
+from .._types.candidate import Candidate
 from ..answers import AnswerFormat, ToolCallAnswer
-from ..answers.json_values import canonical, parse_json
-from ..candidate import Candidate
+from ..answers._parsing.json_values import canonical, parse_json
 from ..selection.reading import WholeText
 
 

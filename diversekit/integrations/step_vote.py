@@ -7,9 +7,9 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any
 
+from .._types.candidate import Candidate
 from ..answers import ToolCallAnswer
 from ..answers.tally import Group
-from ..candidate import Candidate
 from ..samplers import DrawRequest, Sampler
 from ..selection import BestOfN, Decided, MajorityVoter, Progress
 from .step_answer import Calls, ExpectedStepAnswer, StepAnswer

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from ..samples import Samples
+from .._types.samples import Samples
 from ..selection import Decision
 
 KEY = "diversekit"

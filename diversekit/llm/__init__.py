@@ -3,10 +3,9 @@
 from .budget import Budget
 from .client import LLM
 from .draw_key import DrawKey
-from .hosted_embedder import HostedEmbedder
 from .params import PAPER_DECODING
 from .transport import Call, Completion, Transport
-from .vllm_server import serve_vllm
+from .vllm import serve_vllm
 
 __all__ = [
     "LLM",
@@ -15,7 +14,6 @@ __all__ = [
     "Call",
     "Completion",
     "DrawKey",
-    "HostedEmbedder",
     "Transport",
     "serve_vllm",
 ]

@@ -6,8 +6,8 @@ from bisect import bisect_left
 from dataclasses import dataclass, field
 from typing import Any
 
+from .._types.usage import Usage
 from ..errors import BudgetExceededError, ConfigError
-from ..usage import Usage
 
 _POLL_SECONDS = 0.02
 

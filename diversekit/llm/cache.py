@@ -8,12 +8,12 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from ..candidate import Reply
-from ..concurrency import Threads
+from .._types.candidate import Reply
+from .._types.record import Record
+from .._types.usage import Usage
+from .._util.concurrency import Threads
+from .._util.storage import StrPath, check_format, file_errors
 from ..errors import StorageError
-from ..record import Record
-from ..storage import StrPath, check_format, file_errors
-from ..usage import Usage
 
 T = TypeVar("T")
 

@@ -5,8 +5,8 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from typing import TypeAlias
 
-from ..candidate import Reply
-from ..concurrency import merge
+from .._types.candidate import Reply
+from .._util.concurrency import merge
 from ..errors import (
     AuthError,
     LLMError,

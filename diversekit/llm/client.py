@@ -7,12 +7,12 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any, Self
 
-from ..candidate import Reply
-from ..describe import describe
+from .._types.candidate import Reply
+from .._types.messages import Prompt, as_messages
+from .._types.usage import Usage
+from .._util.describe import describe
+from .._util.storage import StrPath
 from ..errors import ConfigError, check_count
-from ..messages import Prompt, as_messages
-from ..storage import StrPath
-from ..usage import Usage
 from .budget import Budget
 from .cache import ReplyCache
 from .choices import ChoiceFetcher, Outcome
@@ -21,8 +21,8 @@ from .draw_key import DrawKey
 from .endpoint import Endpoint
 from .exchange import Exchange
 from .limits import Limits
-from .litellm_transport import LiteLLMTransport
-from .local_transport import LocalTransport
+from .litellm.transport import LiteLLMTransport
+from .local.transport import LocalTransport
 from .params import checked_params
 from .scope import current_scope
 from .transport import Transport

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 
-from ..candidate import Reply
+from .._types.candidate import Reply
+from .._types.usage import Usage, record_usage
 from ..errors import ConfigError, LLMError, TransientError, UnreachableError
-from ..usage import Usage, record_usage
 from .budget import Bill, Budget, Charge
 from .limits import Limits
 from .scope import current_scope

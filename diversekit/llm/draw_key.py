@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from ..digest import digest
-from ..messages import Message
+from .._types.messages import Message
+from .._util.digest import digest
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ..candidate import Reply
-from ..digest import digest
-from ..messages import Message
-from ..thinking import split_thinking
-from ..usage import Usage, record_usage
+from .._types.candidate import Reply
+from .._types.messages import Message
+from .._types.usage import Usage, record_usage
+from .._util.digest import digest
+from .._util.thinking import split_thinking
 from .cache import CachedReply, ReplyCache
 from .dispatch import Dispatcher
 from .draw_key import DrawKey

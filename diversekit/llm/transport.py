@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ..candidate import Reply
-from ..messages import Message, text_of
+from .._types.candidate import Reply
+from .._types.messages import Message, text_of
 
 MAX_REPLY_CHARACTERS = 4_000_000
 

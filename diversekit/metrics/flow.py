@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..concurrency import gather
+from .._util.concurrency import gather
 from ..llm import LLM
 from ..llm.client import as_llm
 from .lexical import distinct_share

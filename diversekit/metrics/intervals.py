@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from .._types.record import Record
 from ..errors import ConfigError
-from ..record import Record
 
 _RESAMPLES = 2000
 # Past this many values a resampled mean is normal, so its interval needs no resampling.

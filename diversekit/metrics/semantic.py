@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from ..concurrency import call_user
-from ..embedder import EmbedderLike, as_embedder
+from .._util.concurrency import call_user
+from ..embeddings.local import EmbedderLike, as_embedder
 from .texts import Response, texts_of
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import TypeAlias
 
-from ..candidate import Reply
+from .._types.candidate import Reply
+from .._util.thinking import split_thinking
 from ..errors import ConfigError
-from ..thinking import split_thinking
 
 Response: TypeAlias = str | Reply
 

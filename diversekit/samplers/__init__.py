@@ -2,6 +2,7 @@
 
 from .base import Sampler
 from .distinct import DistinctSampler
+from .drawing import NoCandidatesError
 from .enumeration import EnumerationSampler
 from .iterative import IterativeSampler
 from .mixture import MixtureSampler
@@ -18,6 +19,7 @@ __all__ = [
     "EnumerationSampler",
     "IterativeSampler",
     "MixtureSampler",
+    "NoCandidatesError",
     "ParallelSampler",
     "PlannedSampler",
     "Sampler",

@@ -5,14 +5,14 @@ from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing
 from typing import Any, Never, TypedDict, Unpack
 
+from .._types.candidate import Candidate, Failure, Reply
+from .._types.messages import Prompt, as_messages
+from .._types.samples import Samples
+from .._util.describe import describe
+from .._util.sync import run_sync
 from ..answers.format import AnswerFormat, AnswerFormatLike, as_format
-from ..candidate import Candidate, Failure, Reply
-from ..describe import describe
 from ..errors import ConfigError, DiversekitError
 from ..llm.params import checked_params
-from ..messages import Prompt, as_messages
-from ..samples import Samples
-from ..sync import run_sync
 from .drawing import Drawing
 from .request import DrawRequest
 from .stream import SampleStream

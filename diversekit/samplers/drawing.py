@@ -6,19 +6,12 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
-from ..candidate import Candidate, Failure
-from ..digest import digest
-from ..errors import (
-    ConfigError,
-    DiversekitError,
-    FatalError,
-    LLMError,
-    NoCandidatesError,
-    check_count,
-)
-from ..messages import Message
-from ..samples import Cursor, Samples
-from ..usage import Meter, track_usage
+from .._types.candidate import Candidate, Failure
+from .._types.messages import Message
+from .._types.samples import Cursor, Samples
+from .._types.usage import Meter, track_usage
+from .._util.digest import digest
+from ..errors import ConfigError, DiversekitError, FatalError, LLMError, check_count
 from .request import DrawRequest, Ledger
 
 MAX_N = 100_000
@@ -32,6 +25,15 @@ _DUDS_EACH, _DUDS_IN_ANY_CASE = 3, 256
 _BAD_LUCK = ("cut_off", "filtered", "empty", "unreadable")
 
 _SHORT = Failure(cause="short", message="The model gave fewer responses than were asked for.")
+
+
+class NoCandidatesError(DiversekitError):
+    """The model replied, but nothing in its replies could be used."""
+
+    def __init__(self, message: str, samples: Samples | None = None) -> None:
+        super().__init__(message)
+        self.samples = samples
+        """The empty set, with its usage and with what the model wrote in its `failures`."""
 
 
 class Drawing:

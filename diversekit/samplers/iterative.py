@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, Mapping
 from typing import Any, ClassVar
 
-from ..candidate import Candidate
+from .._types.candidate import Candidate
 from ..errors import DiversekitError
 from .memory import Memory, repeat
 from .model_sampler import ModelSampler

@@ -4,7 +4,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Sequence
 
-from ..candidate import Candidate, Failure
+from .._types.candidate import Candidate, Failure
 
 SEEN_CHARACTERS = 6000
 """The most text from earlier responses that enters one prompt."""

@@ -7,8 +7,8 @@ from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..candidate import Candidate, Failure
-from ..concurrency import merge
+from .._types.candidate import Candidate, Failure
+from .._util.concurrency import merge
 from ..errors import BudgetExceededError, ConfigError, DiversekitError, QuotaError, UnreachableError
 from .base import Sampler
 from .request import DrawRequest

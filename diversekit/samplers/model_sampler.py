@@ -5,9 +5,9 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any, ClassVar
 
+from .._types.candidate import Candidate, Failure, Reply
+from .._util.concurrency import cancel_all
 from ..answers.format import AnswerFormatLike
-from ..candidate import Candidate, Failure, Reply
-from ..concurrency import cancel_all
 from ..errors import ConfigError, DiversekitError, TransientError
 from ..llm.client import LLM, as_llm
 from ..llm.draw_key import DrawKey

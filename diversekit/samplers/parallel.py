@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, Mapping
 from typing import ClassVar
 
-from ..candidate import Candidate
+from .._types.candidate import Candidate
 from .model_sampler import ModelSampler
 from .request import DrawRequest
 from .styles import PAPER_PARALLEL, PlainStyle, Style

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from ..candidate import Candidate, Failure
+from .._types.candidate import Candidate, Failure
+from .._types.messages import Message, question_of
 from ..errors import DiversekitError
 from ..llm.draw_key import DrawKey
-from ..messages import Message, question_of
 
 T = TypeVar("T")
 

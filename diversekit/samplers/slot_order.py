@@ -6,8 +6,8 @@ import itertools
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from ..candidate import Candidate
-from ..concurrency import cancel_all
+from .._types.candidate import Candidate
+from .._util.concurrency import cancel_all
 
 
 async def in_slot_order(

@@ -2,9 +2,9 @@
 
 from typing import Self
 
-from ..candidate import Candidate
-from ..samples import Samples
-from ..usage import track_usage
+from .._types.candidate import Candidate
+from .._types.samples import Samples
+from .._types.usage import track_usage
 from .drawing import Drawing
 
 

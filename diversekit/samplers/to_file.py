@@ -8,14 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from .. import samples_file
-from ..candidate import Candidate
-from ..digest import digest
+from .._types import samples_file
+from .._types.candidate import Candidate
+from .._types.messages import Prompt, as_messages
+from .._types.samples import Samples
+from .._types.usage import Usage
+from .._util.digest import digest
+from .._util.storage import StrPath, file_errors
 from ..errors import StorageError, check_count
-from ..messages import Prompt, as_messages
-from ..samples import Samples
-from ..storage import StrPath, file_errors
-from ..usage import Usage
 from .base import Sampler
 from .drawing import MAX_N
 

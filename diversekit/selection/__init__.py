@@ -1,13 +1,12 @@
 """Picking the right candidate: scorers, voters, stopping rules and the engine that runs them."""
 
-from .best_of_n import BestOfN, SelfConsistency
 from .choose import choose, choose_sync
-from .confident import Confident
-from .decision import Decision
-from .judge import JudgeScorer
-from .reward import RewardModelScorer
-from .scorer import LogprobScorer, Scorer
-from .stopping import Decided, GoodEnough, Progress, StopRule
+from .decision import Decision, SelectionError
+from .engine import BestOfN, SelfConsistency
+from .scorers.base import LogprobScorer, Scorer
+from .scorers.judge import JudgeScorer
+from .scorers.reward import RewardModelScorer
+from .stopping import Confident, Decided, GoodEnough, Progress, StopRule
 from .voters import ConsensusVoter, MajorityVoter, TopScoreVoter, Voter, WeightedVoter
 
 __all__ = [
@@ -23,6 +22,7 @@ __all__ = [
     "Progress",
     "RewardModelScorer",
     "Scorer",
+    "SelectionError",
     "SelfConsistency",
     "StopRule",
     "TopScoreVoter",

@@ -7,17 +7,17 @@ from typing import Any, TypeAlias, TypedDict, Unpack
 
 from pydantic import BaseModel
 
+from .._types.candidate import Candidate, Reply
+from .._types.messages import Prompt, as_messages, question_of, text_of
+from .._types.samples import Samples
+from .._types.usage import track_usage
+from .._util.sync import run_sync
+from .._util.thinking import split_thinking
 from ..answers.format import AnswerFormat, AnswerFormatLike, as_format
-from ..candidate import Candidate, Reply
 from ..errors import ConfigError
-from ..messages import Prompt, as_messages, question_of, text_of
-from ..samples import Samples
-from ..sync import run_sync
-from ..thinking import split_thinking
-from ..usage import track_usage
 from .count import Count, keeping, scorer_and_voter
 from .decision import Decision
-from .scorer import ScorerLike
+from .scorers.base import ScorerLike
 from .voters import VoterLike
 
 ReplyLike: TypeAlias = str | Mapping[str, Any] | BaseModel

@@ -5,17 +5,17 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from .._types.candidate import Candidate, Failure
+from .._types.messages import Prompt
+from .._types.samples import Samples
+from .._types.usage import Usage
+from .._util.concurrency import call_user
 from ..answers import AnswerFormat, Tally
 from ..answers.tally import Grouping
-from ..candidate import Candidate, Failure
-from ..concurrency import call_user
-from ..errors import BudgetExceededError, ConfigError, SelectionError
-from ..messages import Prompt
-from ..samples import Samples
-from ..usage import Usage
-from .decision import Decision
+from ..errors import BudgetExceededError, ConfigError
+from .decision import Decision, SelectionError
 from .reading import default_format
-from .scorer import Scorer, ScorerLike, as_scorer, is_lasting
+from .scorers.base import Scorer, ScorerLike, as_scorer, is_lasting
 from .voters import MajorityVoter, TopScoreVoter, Voter, VoterLike, as_voter, ranking
 
 _LONG = 50_000

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from .._types.candidate import Candidate, Failure
+from .._types.samples import Samples
+from .._types.usage import Usage
 from ..answers import Tally
-from ..candidate import Candidate, Failure
-from ..samples import Samples
-from ..usage import Usage
+from ..errors import DiversekitError
 
 
 @dataclass(frozen=True)
@@ -31,3 +32,10 @@ class Decision:
     """Everything that the selection spent, judging included."""
     score_failures: dict[int, Failure] = field(default_factory=dict, repr=False)
     """Why the scorer failed, by position in `samples`."""
+
+
+class SelectionError(DiversekitError):
+    """Candidates were drawn, but the scorer, voter or stop rule could not choose among them."""
+
+    samples: Samples
+    """What was drawn. Pass it to `choose` to select again without paying for it twice."""

@@ -4,8 +4,8 @@ import json
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+from .._types.candidate import Reply
 from ..answers import AnswerFormat, TextAnswer, ToolCallAnswer
-from ..candidate import Reply
 
 
 class WholeText(AnswerFormat):

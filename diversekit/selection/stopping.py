@@ -2,13 +2,15 @@
 
 import math
 from abc import ABC, abstractmethod
+from bisect import bisect_left
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Real
 from typing import TypeAlias
 
 from ..answers.tally import Tally
-from ..errors import ConfigError
+from ..errors import ConfigError, check_count
 
 
 @dataclass(frozen=True)
@@ -94,3 +96,50 @@ class GoodEnough(StopRule):
     def needed(self, progress: Progress) -> int:
         passed = any(score is not None and score >= self.score for score in progress.scores)
         return 0 if passed else 1
+
+
+class Confident(StopRule):
+    """Stops when the chance of an upset is at most `drawn / (2 * drawn + patience)`.
+
+    An upset is that the runner-up, not the leader, is the model's more frequent answer. The bar
+    starts strict and relaxes towards a coin toss, because a vote that stays close is between
+    answers that are about equally likely to be right, and settling it buys little. By default
+    three votes that agree are enough.
+
+    This measures whether the vote is stable, not whether it is right. It holds only for
+    independent draws and a majority vote, and other selectors are refused.
+
+    Args:
+        patience: The one dial. More draws more samples and comes closer to the full vote.
+    """
+
+    reason = "confident"
+
+    def __init__(self, patience: int = 35) -> None:
+        check_count("patience", patience)
+        self.patience = patience
+
+    def needed(self, progress: Progress) -> int:
+        top, second = progress.top_two
+
+        def would_stop(more: int) -> bool:
+            drawn = progress.drawn + more
+            return chance_of_upset(top + more, second) <= drawn / (2 * drawn + self.patience)
+
+        # Nothing ends a vote sooner than votes for its leader, so no smaller wave could.
+        return bisect_left(range(Decided().needed(progress)), True, key=would_stop)
+
+
+@lru_cache(maxsize=4096)
+def chance_of_upset(top: int, second: int) -> float:
+    """The chance that the runner-up is truly ahead, given a uniform prior on their split.
+
+    This tail of Beta(top + 1, second + 1) is the chance of at most `second` heads in
+    `top + second + 1` tosses of a fair coin.
+    """
+    tosses = top + second + 1
+    ways, total = 1, 0
+    for heads in range(second + 1):
+        total += ways
+        ways = ways * (tosses - heads) // (heads + 1)
+    return total / (1 << tosses)

@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, TypeAlias
 
+from .._util.concurrency import call_user
 from ..answers.tally import Group, Tally
-from ..concurrency import call_user
-from ..embedder import EmbedderLike, LocalEmbedder, as_embedder
+from ..embeddings.local import EmbedderLike, LocalEmbedder, as_embedder
 from ..errors import ConfigError
 from .signature import check_takes
 

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from diversekit import ConfigError
 from diversekit.answers import ChoiceAnswer
-from diversekit.answers.options import options_in
-from diversekit.errors import ConfigError
+from diversekit.answers._parsing.options import options_in
 
 read = ChoiceAnswer().extract
 PETS = "Which one barks?\n(A) cat\n(B) dog\n(C) prairie dog\n(D) goldfish"

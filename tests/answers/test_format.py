@@ -7,6 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
+from diversekit import ConfigError
+from diversekit._types.candidate import Reply
 from diversekit.answers import (
     ChoiceAnswer,
     MathAnswer,
@@ -18,8 +20,6 @@ from diversekit.answers import (
 )
 from diversekit.answers.format import as_format
 from diversekit.answers.registry import FORMATS, describe_format, restore_format
-from diversekit.candidate import Reply
-from diversekit.errors import ConfigError
 
 EVERY = [*(kind() for kind in FORMATS.values()), SchemaAnswer({"type": "array"}), ToolCallAnswer()]
 every_format = pytest.mark.parametrize("expect", EVERY, ids=lambda expect: type(expect).__name__)

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from diversekit.answers import MathAnswer, math_process
-from diversekit.errors import ConfigError, MissingExtraError
+from diversekit import ConfigError, MissingExtraError
+from diversekit.answers import MathAnswer
+from diversekit.answers._parsing import math_process
 
 MATH = MathAnswer(timeout=30)
 

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
+from diversekit import ConfigError
+from diversekit._types.candidate import Reply
 from diversekit.answers import SchemaAnswer, ToolCallAnswer
-from diversekit.candidate import Reply
-from diversekit.errors import ConfigError
 
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(),

@@ -14,9 +14,9 @@ from collections import defaultdict
 import numpy as np
 
 from diversekit import LocalEmbedder
-from diversekit.ddprompt.clustering import CentroidIndex, cluster
+from diversekit.ddprompt.fit.schedule import Schedule
+from diversekit.ddprompt.index.clustering import CentroidIndex, cluster
 from diversekit.ddprompt.rates import ranking, raw_rates, shrunk_rates
-from diversekit.ddprompt.schedule import Schedule
 
 from .reading import FORMATS, question_with_options
 from .recorded import load

@@ -14,8 +14,8 @@ import time
 import numpy as np
 
 from diversekit import LocalEmbedder, TriggerRouter, load_examples
-from diversekit.ddprompt.clustering import CentroidIndex, cluster
-from diversekit.embedder import unit_rows
+from diversekit.ddprompt.index.clustering import CentroidIndex, cluster
+from diversekit.embeddings.local import unit_rows
 from diversekit.testing import ScriptedLLM
 
 

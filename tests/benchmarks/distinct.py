@@ -15,7 +15,7 @@ import zlib
 import numpy as np
 
 from diversekit import DistinctSampler, ParallelSampler, Sampler
-from diversekit.embedder import as_embedder
+from diversekit.embeddings.local import as_embedder
 from diversekit.testing import ScriptedLLM
 
 from .recorded import SPLITS, load

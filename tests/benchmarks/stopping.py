@@ -20,7 +20,7 @@ from diversekit.answers import AnswerFormat
 from diversekit.answers.tally import Group
 from diversekit.samplers import ParallelSampler
 from diversekit.selection import Confident, Decided, Progress, SelfConsistency, StopRule
-from diversekit.selection.confident import chance_of_upset
+from diversekit.selection.stopping import chance_of_upset
 from diversekit.testing import ScriptedLLM
 
 from .recorded import SPLITS, load

@@ -4,10 +4,10 @@ import faiss
 import numpy as np
 import pytest
 
-from diversekit.ddprompt import backends, clustering
-from diversekit.ddprompt.clustering import CentroidIndex, cluster
-from diversekit.embedder import unit_rows
-from diversekit.errors import ConfigError, MissingExtraError
+from diversekit import ConfigError, MissingExtraError
+from diversekit.ddprompt.index import backends, clustering
+from diversekit.ddprompt.index.clustering import CentroidIndex, cluster
+from diversekit.embeddings.local import unit_rows
 
 from .world import fit
 

@@ -3,9 +3,18 @@ import asyncio
 import numpy as np
 import pytest
 
-from diversekit import TRIGGERS, Budget, Example, NumberAnswer, Reply
+from diversekit import (
+    TRIGGERS,
+    AuthError,
+    Budget,
+    BudgetExceededError,
+    ConfigError,
+    Example,
+    NumberAnswer,
+    Reply,
+    TransientError,
+)
 from diversekit.ddprompt import FitError
-from diversekit.errors import AuthError, BudgetExceededError, ConfigError, TransientError
 from diversekit.testing import ScriptedLLM
 
 from .world import GOOD, examples, fit, prompt_of, reply, trigger_of

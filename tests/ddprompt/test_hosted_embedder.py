@@ -1,8 +1,16 @@
 import pytest
 from aiohttp import web
 
-from diversekit import Budget, HostedEmbedder, TriggerRouter, track_usage
-from diversekit.errors import AuthError, BudgetExceededError, ConfigError, TransientError
+from diversekit import (
+    AuthError,
+    Budget,
+    BudgetExceededError,
+    ConfigError,
+    HostedEmbedder,
+    TransientError,
+    TriggerRouter,
+    track_usage,
+)
 from diversekit.llm.scope import call_scope
 from diversekit.testing import ScriptedTransport
 from tests.server import Received, Refusal, Server

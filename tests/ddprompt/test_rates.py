@@ -1,6 +1,6 @@
 import numpy as np
 
-from diversekit.ddprompt.comparison import summarise
+from diversekit.ddprompt.fit.comparison import summarise
 from diversekit.ddprompt.rates import ranking, raw_rates, shrunk_rates
 from tests.benchmarks.ddprompt_fit import WORLDS, simulate
 

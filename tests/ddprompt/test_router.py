@@ -4,8 +4,15 @@ import pickle
 
 import pytest
 
-from diversekit import DDPromptSampler, Example, NumberAnswer, TriggerRouter
-from diversekit.errors import ConfigError, PromptTooLongError, StorageError
+from diversekit import (
+    ConfigError,
+    DDPromptSampler,
+    Example,
+    NumberAnswer,
+    PromptTooLongError,
+    StorageError,
+    TriggerRouter,
+)
 from diversekit.testing import ScriptedLLM
 
 from .world import GOOD, embed, examples, fit, reply

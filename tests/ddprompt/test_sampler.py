@@ -4,13 +4,14 @@ from diversekit import (
     TRIGGERS,
     ChoiceAnswer,
     Confident,
+    ConfigError,
     DDPromptSampler,
     NumberAnswer,
     Reply,
     SelfConsistency,
+    TransientError,
     TriggerSampler,
 )
-from diversekit.errors import ConfigError, TransientError
 from diversekit.testing import ScriptedLLM
 
 from .world import prompt_of, reply

@@ -8,7 +8,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from diversekit.errors import StorageError
+from diversekit import StorageError
 from diversekit.experiments import load_examples
 from diversekit.experiments.data import BENCHMARKS
 from diversekit.experiments.data.download import PinnedFile

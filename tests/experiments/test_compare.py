@@ -6,29 +6,27 @@ import pytest
 from blockbuster import blockbuster_ctx
 
 from diversekit import (
+    AuthError,
     BestOfN,
     Budget,
+    ConfigError,
     EnumerationSampler,
     Example,
     IterativeSampler,
     JudgeScorer,
     NumberAnswer,
     ParallelSampler,
+    PromptTooLongError,
     Reply,
     Report,
+    RequestRejectedError,
     SelfConsistency,
+    StorageError,
     Strategy,
+    TransientError,
     compare,
     count_calls,
     load_examples,
-)
-from diversekit.errors import (
-    AuthError,
-    ConfigError,
-    PromptTooLongError,
-    RequestRejectedError,
-    StorageError,
-    TransientError,
 )
 from diversekit.testing import ScriptedLLM
 

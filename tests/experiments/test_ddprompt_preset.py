@@ -3,8 +3,17 @@ import dataclasses
 import numpy as np
 import pytest
 
-from diversekit import Budget, Example, Examples, LocalEmbedder, Report
-from diversekit.errors import ConfigError, DiversekitError, LLMError, TransientError
+from diversekit import (
+    Budget,
+    ConfigError,
+    DiversekitError,
+    Example,
+    Examples,
+    LLMError,
+    LocalEmbedder,
+    Report,
+    TransientError,
+)
 from diversekit.experiments.presets import PRESETS, Recipe, Suite, Task, load_task
 from diversekit.experiments.presets.published import asking_figures
 from diversekit.testing import ScriptedLLM
@@ -23,7 +32,7 @@ def embed_by_parity(monkeypatch):
 
     monkeypatch.setattr(LocalEmbedder, "_encode", encode)
     monkeypatch.setattr(
-        "diversekit.embedder._shared_embedder", lambda name, device: LocalEmbedder(name)
+        "diversekit.embeddings.local._shared_embedder", lambda name, device: LocalEmbedder(name)
     )
 
 

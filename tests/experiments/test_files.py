@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from diversekit import ConfigError, StorageError
+from diversekit._types.example import Example
 from diversekit.answers import ChoiceAnswer, NumberAnswer, YesNoAnswer
-from diversekit.errors import ConfigError, StorageError
-from diversekit.example import Example
 from diversekit.experiments import Examples, load_examples
 
 PAIRS = [("Add 1, then 2?", "3"), ("Halve 25?", "12.5")]

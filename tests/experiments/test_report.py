@@ -5,8 +5,17 @@ from html.parser import HTMLParser
 
 import pytest
 
-from diversekit import Example, NumberAnswer, ParallelSampler, Report, Strategy, compare
-from diversekit.errors import ConfigError, StorageError, TransientError
+from diversekit import (
+    ConfigError,
+    Example,
+    NumberAnswer,
+    ParallelSampler,
+    Report,
+    StorageError,
+    Strategy,
+    TransientError,
+    compare,
+)
 from diversekit.testing import ScriptedLLM
 
 from .sums import asked, solve, sums

@@ -14,7 +14,7 @@ from diversekit import (
     SelfConsistency,
     register_litellm,
 )
-from diversekit.sync import run_sync
+from diversekit._util.sync import run_sync
 from diversekit.testing import ScriptedLLM
 from tests.server import Choice, Refusal
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from diversekit.candidate import Candidate
-from diversekit.errors import ConfigError
+from diversekit import ConfigError
+from diversekit._types.candidate import Candidate
 from diversekit.metrics import bootstrap, lexical_diversity, pass_at_k, semantic_diversity
 from diversekit.metrics.steps import parse_steps
 

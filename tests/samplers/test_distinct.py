@@ -30,8 +30,8 @@ from diversekit import (
     SelfConsistency,
     TransientError,
 )
-from diversekit.embedder import LocalEmbedder, unit_rows
-from diversekit.samplers.neighbours import Neighbours
+from diversekit.embeddings.local import LocalEmbedder, unit_rows
+from diversekit.samplers.distinct.index import Neighbours
 from diversekit.testing import ScriptedLLM
 
 SYNONYMS = {"automobile": "car", "bike": "bicycle"}
@@ -282,7 +282,7 @@ async def test_refuses_what_cannot_work_before_any_call():
 
 @pytest.mark.parametrize("faiss", [True, False])
 def test_a_large_set_still_finds_its_near_twins(faiss, monkeypatch):
-    monkeypatch.setattr("diversekit.samplers.neighbours._GRAPH_FROM", 1024)
+    monkeypatch.setattr("diversekit.samplers.distinct.index._GRAPH_FROM", 1024)
     if not faiss:
         monkeypatch.setitem(sys.modules, "faiss", None)
     chance, neighbours = np.random.default_rng(0), Neighbours()

@@ -1,7 +1,7 @@
 import json
 
+from diversekit._types.candidate import Reply
 from diversekit.answers import NumberAnswer
-from diversekit.candidate import Reply
 from diversekit.samplers import ParallelSampler
 from diversekit.testing import ScriptedLLM
 

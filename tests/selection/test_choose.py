@@ -1,6 +1,7 @@
 import pytest
 
 from diversekit import (
+    ConfigError,
     ConsensusVoter,
     MajorityVoter,
     SelectionError,
@@ -10,9 +11,8 @@ from diversekit import (
     choose,
     choose_sync,
 )
+from diversekit._types.candidate import Candidate
 from diversekit.answers import NumberAnswer
-from diversekit.candidate import Candidate
-from diversekit.errors import ConfigError
 
 from .helpers import Q, sampler, tool_reply
 

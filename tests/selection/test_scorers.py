@@ -6,17 +6,20 @@ import re
 import pytest
 
 from diversekit import (
+    AuthError,
     BestOfN,
+    ConfigError,
     GoodEnough,
     JudgeScorer,
     LogprobScorer,
+    ModelNotFoundError,
+    PromptTooLongError,
     RewardModelScorer,
     Scorer,
     SelectionError,
     choose,
 )
-from diversekit.candidate import Candidate, Reply
-from diversekit.errors import AuthError, ConfigError, ModelNotFoundError, PromptTooLongError
+from diversekit._types.candidate import Candidate, Reply
 from diversekit.llm import Budget
 from diversekit.testing import ScriptedLLM
 

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from diversekit import ConfigError
 from diversekit.answers.tally import Group, Tally
-from diversekit.errors import ConfigError
 from diversekit.selection import BestOfN, Confident, Decided, GoodEnough, Progress, SelfConsistency
-from diversekit.selection.confident import chance_of_upset
+from diversekit.selection.stopping import chance_of_upset
 
 from .helpers import Q, sampler, waves
 

@@ -6,19 +6,22 @@ import threading
 import pytest
 
 from diversekit import (
+    AuthError,
     BestOfN,
     Confident,
+    ConfigError,
     GoodEnough,
     LogprobScorer,
     MajorityVoter,
+    NoCandidatesError,
+    RequestRejectedError,
     SelectionError,
     SelfConsistency,
     TopScoreVoter,
     WeightedVoter,
 )
+from diversekit._types.candidate import Reply
 from diversekit.answers import AnswerFormat, NumberAnswer, TextAnswer
-from diversekit.candidate import Reply
-from diversekit.errors import AuthError, ConfigError, NoCandidatesError, RequestRejectedError
 from diversekit.llm import LLM, Budget, Completion, Transport
 from diversekit.samplers import EnumerationSampler, IterativeSampler, ParallelSampler, Sampler
 from diversekit.testing import ScriptedLLM

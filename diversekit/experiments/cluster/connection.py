@@ -10,8 +10,8 @@ from contextvars import ContextVar
 from typing import Any
 from urllib.parse import urlsplit
 
+from ..._util.extras import require
 from ...errors import ConfigError
-from ...extras import require
 
 _CONNECT_SECONDS = 5
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from typing import Any
 
+from ..._types.usage import Usage, record_usage
 from ...llm.budget import Bill, Charge
 from ...llm.cache import CachedReply
-from ...usage import Usage, record_usage
 
 
 class Keeper:

@@ -5,7 +5,7 @@ import itertools
 import pickle
 from typing import Any
 
-from ...concurrency import cancel_all
+from ..._util.concurrency import cancel_all
 
 
 class Link:

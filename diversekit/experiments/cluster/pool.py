@@ -7,12 +7,12 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any, TypeAlias
 
-from ...candidate import Failure
-from ...concurrency import cancel_all, gather
+from ..._types.candidate import Failure
+from ..._types.example import Example
+from ..._types.usage import Usage, record_usage
+from ..._util.concurrency import cancel_all, gather
 from ...errors import ConfigError, DiversekitError
-from ...example import Example
 from ...llm.scope import current_scope
-from ...usage import Usage, record_usage
 from ..experiment import Experiment
 from ..result import Result
 from ..trial import run_trial

@@ -12,8 +12,8 @@ from ...llm.cache import ReplyCache
 from ...llm.dispatch import Dispatcher
 from ...llm.endpoint import Endpoint
 from ...llm.limits import Limits
-from ...llm.litellm_route import Route
-from ...llm.local_transport import LocalTransport
+from ...llm.litellm.route import Route
+from ...llm.local.transport import LocalTransport
 from ...llm.scope import Scope
 from ..data import Examples
 from ..experiment import Experiment

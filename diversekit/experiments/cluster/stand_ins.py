@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
+from ..._types.usage import Usage
 from ...llm.budget import Bill
 from ...llm.cache import CachedReply
 from ...llm.dispatch import Dispatcher
-from ...usage import Usage
 from .link import Link
 
 _tickets = itertools.count()

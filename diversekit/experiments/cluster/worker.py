@@ -6,9 +6,9 @@ import pickle
 from functools import cached_property
 from typing import Any
 
-from ...example import Example
+from ..._types.example import Example
+from ..._types.usage import Usage, track_usage
 from ...llm.scope import Scope, current_scope
-from ...usage import Usage, track_usage
 from ..result import Result
 from ..trial import run_trial
 from .link import Link

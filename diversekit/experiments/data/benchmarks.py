@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from ..._types.example import Example
+from ..._util.storage import StrPath
 from ...answers import AnswerFormat, ChoiceAnswer, NumberAnswer, TextAnswer, YesNoAnswer
-from ...example import Example
-from ...storage import StrPath
 from .download import PinnedFile
 from .examples import shuffle_key, with_options
 from .rows import json_rows

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
+from ..._types.example import Example
 from ...errors import StorageError
-from ...example import Example
 from .choices import gold_letter, listed_options
 from .examples import with_options
 from .rows import Row

@@ -4,8 +4,8 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..._util.storage import StrPath, file_errors, write_atomically
 from ...errors import StorageError
-from ...storage import StrPath, file_errors, write_atomically
 
 _MAX_BYTES = 2**24
 

@@ -6,11 +6,11 @@ import string
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+from ..._types.example import Example
 from ...answers.format import AnswerFormatLike, as_format
 from ...answers.registry import FORMATS
-from ...ddprompt.checks import identity
+from ...ddprompt.fit.checks import identity
 from ...errors import ConfigError, check_count
-from ...example import Example
 
 _GOLD_PATTERNS = {
     "number": r"[-+−]?[$€£]?((\d{1,3}(,\d{3})+|\d+)(\.\d+)?|\.\d+)(/\d+|[eE][-+]?\d+)?%?\.?",

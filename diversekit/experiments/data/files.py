@@ -3,11 +3,11 @@
 import re
 from pathlib import Path
 
+from ..._types.example import Example
+from ..._util.storage import MAX_FILE_BYTES, file_errors
 from ...answers import NumberAnswer
 from ...answers.format import AnswerFormatLike
 from ...errors import StorageError
-from ...example import Example
-from ...storage import MAX_FILE_BYTES, file_errors
 from .columns import Columns
 from .examples import Examples, common_kind, kind_of
 from .rows import Row, json_rows, line_rows, table_rows

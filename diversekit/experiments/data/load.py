@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any, Literal
 
+from ..._util.storage import StrPath
 from ...answers.format import AnswerFormatLike
 from ...errors import ConfigError, StorageError
-from ...storage import StrPath
 from .benchmarks import BENCHMARKS
 from .columns import Columns
 from .examples import Examples

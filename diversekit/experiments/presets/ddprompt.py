@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..._types.example import Example
 from ...ddprompt import TRIGGERS, DDPromptSampler, TriggerSampler
 from ...ddprompt.trigger_sampler import Wording
 from ...errors import check_count
-from ...example import Example
 from ...llm import LLM
 from ...samplers import ParallelSampler, Sampler
 from ...selection import SelfConsistency

@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Sequence
 
-from ...concurrency import gather
-from ...ddprompt.clustering import cluster
-from ...embedder import as_embedder
-from ...errors import LLMError, NoCandidatesError
-from ...example import Example
-from ...messages import Message, rewrite_question
-from ...samplers import Ask, Sampler, Style
+from ..._types.example import Example
+from ..._types.messages import Message, rewrite_question
+from ..._util.concurrency import gather
+from ...ddprompt.index.clustering import cluster
+from ...embeddings.local import as_embedder
+from ...errors import LLMError
+from ...samplers import Ask, NoCandidatesError, Sampler, Style
 from ..data import Examples
 
 # Auto-CoT's rule for a simple demonstration (Zhang et al., 2022).

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...ddprompt.router_file import Procedure
-from ...embedder import Embedder
+from ...embeddings.local import Embedder
 from ...llm import LLM
 from ..data import Examples
 from ..experiment import Experiment, Strategy

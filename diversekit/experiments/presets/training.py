@@ -7,16 +7,16 @@ from typing import Any
 
 from pydantic import Field
 
+from ..._types.example import Example
+from ..._types.record import Record
+from ..._types.usage import Usage, track_usage
+from ..._util.describe import describe
+from ..._util.storage import file_errors, read_text, write_atomically
 from ...ddprompt import FitProgress, TriggerRouter, TriggerSampler
-from ...ddprompt.backends import choose_backend
-from ...describe import describe
-from ...embedder import as_embedder
+from ...ddprompt.index.backends import choose_backend
+from ...embeddings.local import as_embedder
 from ...errors import ConfigError, check_count
-from ...example import Example
 from ...llm.scope import call_scope
-from ...record import Record
-from ...storage import file_errors, read_text, write_atomically
-from ...usage import Usage, track_usage
 from ..data import Examples
 from ..folder import RunFolder
 from ..grading import full_cost

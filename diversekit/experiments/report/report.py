@@ -6,9 +6,9 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..._types.record import Record
+from ..._util.storage import StrPath, format_header, write_atomically
 from ...errors import ConfigError, StorageError
-from ...record import Record
-from ...storage import StrPath, format_header, write_atomically
 from ..folder import RunFolder
 from . import formats
 from .summary import RunSummary, StrategySummary, summarize

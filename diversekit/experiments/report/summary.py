@@ -8,11 +8,11 @@ from typing import Any
 
 from pydantic import Field
 
+from ..._types.example import Example
+from ..._types.record import Record
+from ..._types.usage import Usage
 from ...errors import ConfigError
-from ...example import Example
 from ...metrics import Estimate, bootstrap
-from ...record import Record
-from ...usage import Usage
 from ..folder import RunFolder
 from ..result import PASS_AT, Result
 from .catalog import METRICS, OF_SETS

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from ..._types.messages import Message, rewrite_question
 from ...errors import ConfigError
-from ...messages import Message, rewrite_question
 from .numbered_items import numbered_items
 from .style import Ask, Style
 from .tidy import tidy

@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from ...candidate import Candidate
+from ..._types.candidate import Candidate
+from ..._types.messages import Message, rewrite_question
 from ...llm.params import schema_format
-from ...messages import Message, rewrite_question
 from .json_items import array_schema, json_items, json_objects
 from .numbered_items import numbered_items
 from .style import Ask, Style

@@ -1,6 +1,6 @@
 """The default styles for one response per reply."""
 
-from ...messages import Message, append_to_question
+from ..._types.messages import Message, append_to_question
 from .style import Ask, Style
 
 _ANOTHER = "Give a different one."

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...candidate import Candidate
+from ..._types.candidate import Candidate
+from ..._types.messages import Message, question_of
 from ...llm.params import schema_format
-from ...messages import Message, question_of
 
 
 @dataclass(frozen=True)

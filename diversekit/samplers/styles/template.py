@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from ...candidate import Candidate
+from ..._types.candidate import Candidate
+from ..._types.messages import Message, Prompt, as_messages, rewrite_question
 from ...errors import ConfigError
-from ...messages import Message, Prompt, as_messages, rewrite_question
 from .style import Ask, Style
 from .tagged_items import tagged_items
 

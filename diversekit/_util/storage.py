@@ -1,0 +1,69 @@
+"""What all stored files share: a format header, atomic writes and clear errors."""
+
+import os
+import sqlite3
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from ..errors import DiversekitError, StorageError
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+MAX_FILE_BYTES = 2**30
+
+
+@contextmanager
+def file_errors(path: StrPath, action: str) -> Iterator[None]:
+    """Turn whatever goes wrong with a file into a `StorageError` that names it."""
+    try:
+        yield
+    except DiversekitError:
+        raise
+    except (OSError, sqlite3.Error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise StorageError(f"Cannot {action} {path}: {reason}.") from error
+    except (ValueError, RecursionError) as error:
+        raise StorageError(f"Cannot {action} {path}: {error!s:.400}") from error
+
+
+def read_text(path: StrPath) -> str:
+    """Read a whole UTF-8 file, refusing one that is too large to hold."""
+    with file_errors(path, "read"):
+        if os.path.getsize(path) > MAX_FILE_BYTES:
+            raise StorageError(f"{path} is over the limit of 1 GiB for one file. Split it.")
+        return Path(path).read_text(encoding="utf-8-sig")
+
+
+def write_atomically(path: StrPath, content: str | bytes) -> None:
+    """Replace a file so that a kill or a full disk leaves the old content or the new."""
+    target = Path(path).resolve()
+    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}.tmp")
+    with file_errors(path, "write"):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("wb") as file:
+                file.write(content.encode() if isinstance(content, str) else content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def format_header(kind: str, version: int) -> dict[str, object]:
+    """The fields that open a stored file."""
+    return {"format": f"diversekit.{kind}", "version": version}
+
+
+def check_format(header: object, kind: str, version: int, path: StrPath) -> None:
+    """Refuse a file of another kind, or one that a newer release wrote."""
+    if not isinstance(header, dict) or header.get("format") != f"diversekit.{kind}":
+        raise StorageError(f"{path} is not a diversekit {kind} file.")
+    if header.get("version") != version:
+        raise StorageError(
+            f"{path} has format version {header.get('version')!r}, and this release reads "
+            f"version {version}. Upgrade diversekit."
+        )

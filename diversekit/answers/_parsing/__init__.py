@@ -1,0 +1,1 @@
+"""The text analysis behind the answer formats."""

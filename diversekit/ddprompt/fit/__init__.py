@@ -1,0 +1,1 @@
+"""Finding out which triggers suit each cluster."""

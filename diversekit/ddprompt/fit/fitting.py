@@ -1,0 +1,151 @@
+"""The paper's first stage: cluster the questions, and try the triggers in each cluster."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..._types.example import Example
+from ..._types.usage import Meter, Usage, track_usage
+from ..._util.digest import digest
+from ..._util.storage import StrPath
+from ...answers.registry import describe_format
+from ...embeddings.local import Embedder, LocalEmbedder, unit_rows
+from ...llm.cache import ReplyCache
+from ...llm.scope import call_scope
+from ..index.backends import Device, choose_backend
+from ..index.clustering import cluster
+from ..router_file import Cluster, Fit, Procedure, marks
+from .schedule import Schedule, Trial
+from .trials import Attempt, Examiner
+
+_TYPICAL = 3
+
+logger = logging.getLogger("diversekit")
+
+
+@dataclass(frozen=True)
+class FitProgress:
+    """Where a fit stands. The first report comes before any call to the model."""
+
+    clusters: int
+    questions: int
+    """How many were sampled, in all clusters."""
+    most_calls: int
+    """A bound on the calls, retries apart. Held-out questions are included."""
+    calls: int
+    """Those made so far, or replayed from a journal."""
+    usage: Usage
+
+
+@dataclass
+class Fitting:
+    """One fit: `plan`, `run`, then `result`."""
+
+    examiner: Examiner
+    embedder: Embedder
+    triggers: tuple[str, ...]
+    k: int
+    procedure: Procedure
+    on_progress: Callable[[FitProgress], object] | None
+    meter: Meter = field(default_factory=Meter)
+
+    @asynccontextmanager
+    async def recorded(self, journal: StrPath | None) -> AsyncIterator[None]:
+        """Meter the block's calls, and keep their replies in the `journal` if there is one."""
+        async with AsyncExitStack() as stack:
+            if journal:
+                cache = await stack.enter_async_context(aclosing(ReplyCache(journal)))
+                namespace = self.examiner.llm.cache_identity
+                stack.enter_context(call_scope(cache=cache, namespace=namespace))
+            with track_usage(self.meter):
+                yield
+
+    async def plan(
+        self,
+        examples: Sequence[Example],
+        clusters: int | None,
+        per_cluster: int | None,
+        held_out: int,
+        device: Device,
+    ) -> None:
+        """Cluster and sample the questions, and say how many calls may follow."""
+        await asyncio.to_thread(choose_backend, device)  # Refuse before paying for embeddings.
+        questions = [example.question for example in examples]
+        embedded = await self.embedder.embed(questions)
+        seed = self.examiner.seed or 0
+
+        def arrange() -> None:
+            vectors = unit_rows(embedded, len(questions))
+            found = cluster(vectors, clusters, seed=seed, device=device)
+            self._fingerprint = _rounded(vectors[found.members[0][0]])
+            self._centroids = [_rounded(centroid) for centroid in found.centroids]
+            self._members = [[examples[row] for row in rows] for rows in found.members]
+            self._samples = [
+                sorted(members, key=lambda e: digest(seed, e.question))[:per_cluster]
+                for members in self._members
+            ]
+
+        await asyncio.to_thread(arrange)
+        sizes = [len(sample) for sample in self._samples]
+        adaptive = self.procedure == "adaptive"
+        self._schedule = Schedule(sizes, len(self.triggers), self.k, adaptive=adaptive)
+        # A held-out question meets two sets of triggers, with up to two calls for each trigger.
+        most = self._schedule.most_calls + held_out * 2 * min(2 * self.k, len(self.triggers))
+        self._plan, self._calls = (len(sizes), sum(sizes), most), 0
+        logger.info("Fitting %d clusters on %d questions takes at most %d calls.", *self._plan)
+        self.report()
+
+    async def run(self) -> None:
+        while trials := await asyncio.to_thread(self._schedule.next_round):
+            await self.examiner.run(self._try, trials)
+        if not any((table == 1).any() for table in self._schedule.outcomes):
+            logger.warning(
+                "No trigger gave a right answer, so the ranking means nothing. "
+                "Check the gold answers, the answer format and max_tokens."
+            )
+
+    async def _try(self, trial: Trial) -> None:
+        example = self._samples[trial.cluster][trial.question]
+        attempt = await self.examiner.attempt(example, self.triggers[trial.trigger])
+        self._schedule.record(trial, attempt.right, attempt.calls)
+        self.report(attempt)
+
+    def report(self, attempt: Attempt | None = None) -> None:
+        self._calls += attempt.calls if attempt else 0
+        if self.on_progress:
+            self.on_progress(FitProgress(*self._plan, self._calls, self.meter.usage))
+
+    def result(self) -> Fit:
+        """What is known so far, which must be at least one outcome."""
+        parts = zip(
+            self._members, self._samples, self._schedule.outcomes, self._centroids, strict=True
+        )
+        clusters = [
+            Cluster(
+                size=len(members),
+                typical=[example.question for example in members[:_TYPICAL]],
+                outcomes={e.question: marks(row) for e, row in zip(sample, table, strict=True)},
+                centroid=centroid,
+            )
+            for members, sample, table, centroid in parts
+        ]
+        return Fit(
+            model=self.examiner.llm.model,
+            expect=describe_format(self.examiner.expect),
+            embedder=self.embedder.name,
+            embedder_is_local=isinstance(self.embedder, LocalEmbedder),
+            procedure=self.procedure,
+            k=self.k,
+            triggers=self.triggers,
+            usage=self.meter.usage.model_copy(update={"cache_hits": 0}) + self.meter.replayed,
+            failures=self.examiner.failures,
+            clusters=clusters,
+            fingerprint=self._fingerprint,
+        )
+
+
+def _rounded(vector: Any) -> list[float]:
+    return [round(value, 7) for value in vector.tolist()]

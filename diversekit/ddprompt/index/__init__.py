@@ -1,0 +1,1 @@
+"""Clusters of questions, and the search for the nearest one."""

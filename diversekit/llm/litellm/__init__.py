@@ -1,0 +1,1 @@
+"""Hosted APIs and servers, through LiteLLM."""

@@ -1,0 +1,85 @@
+"""Turns LiteLLM's exceptions into errors that say what to do."""
+
+import re
+import time
+from email.utils import parsedate_to_datetime
+
+from ...errors import (
+    AuthError,
+    ConfigError,
+    DiversekitError,
+    ModelNotFoundError,
+    PromptTooLongError,
+    QuotaError,
+    RequestRejectedError,
+    TransientError,
+    UnreachableError,
+)
+from ..endpoint import Endpoint
+
+_NO_CREDIT = re.compile(r"insufficient.(quota|credit|balance)|credit balance|billing hard limit")
+_BAD_KEY = re.compile(
+    r"api[ _-]key.{0,40}(not valid|invalid|must be set)|missing.{0,30}api[ _-]key"
+)
+_TOO_LONG = re.compile(
+    r"context (length|window|size)|maximum model length|prompt is too long|input token count"
+)
+_NO_CONNECTION = re.compile(r"cannot connect|connect call failed|connecterror|connecttimeout")
+_WRAPPING = re.compile(r"^(litellm\.\w+: |\w+(Error|Exception):? ?-? ?|Error code: \d+ - )+")
+
+
+def translate(error: Exception, endpoint: Endpoint) -> DiversekitError:
+    """The diversekit error for something that LiteLLM raised. Its text holds no key."""
+    kind, status = type(error).__name__, getattr(error, "status_code", None)
+    detail = endpoint.redact(_WRAPPING.sub("", str(error)).partition("\nTraceback")[0])[
+        :600
+    ].strip()
+    clues = f"{_causes(error)} {getattr(error, 'body', '')}".lower()
+
+    if kind == "UnsupportedParamsError":
+        reason = re.split(r"\.? ?To drop|\n", detail)[0]
+        return ConfigError(f"{endpoint.model} does not take a parameter that was set: {reason}")
+    if status in (401, 403) or _BAD_KEY.search(clues):
+        advice = "Pass api_key" if endpoint.api_bases else "Set its API key variable or api_key"
+        return AuthError(f"{endpoint} did not accept the key. {advice}. ({detail})")
+    if status == 402 or _NO_CREDIT.search(clues):
+        return QuotaError(f"The account for {endpoint} is out of credit. Add some. ({detail})")
+    if status == 404:
+        advice = "Check the name" + (", and the path of api_base" if endpoint.api_bases else "")
+        return ModelNotFoundError(f"{endpoint} was not found. {advice}. ({detail})")
+    if status == 413 or kind == "ContextWindowExceededError" or _TOO_LONG.search(clues):
+        return PromptTooLongError(
+            f"The prompt does not fit {endpoint.model}. Shorten it or lower max_tokens. ({detail})"
+        )
+    if _NO_CONNECTION.search(clues):
+        return UnreachableError(
+            f"Cannot connect to {endpoint}. Check the address, and that the server is running."
+        )
+    # Gemini's route reports a garbled 200 as a bad request.
+    if status in (400, 405, 422) and "error converting to valid response" not in clues:
+        return RequestRejectedError(f"The provider rejected the request: {detail}")
+    transient = TransientError(f"{endpoint} kept failing ({kind}: {detail})")
+    transient.retry_after = _retry_after(error)
+    return transient
+
+
+def _causes(error: BaseException | None) -> str:
+    """The text of an error and of those behind it, where LiteLLM leaves the real reason."""
+    texts: list[str] = []
+    while error is not None and len(texts) < 8:
+        texts.append(f"{type(error).__name__} {error!s:.2000}")
+        error = error.__cause__ or error.__context__
+    return " ".join(texts)
+
+
+def _retry_after(error: Exception) -> float | None:
+    if benched := getattr(error, "cooldown_time", None):  # Every replica is sitting out.
+        return float(benched)
+    headers = getattr(error, "litellm_response_headers", None) or {}
+    value = str(headers.get("retry-after", "")).strip()
+    if re.fullmatch(r"\d+(\.\d+)?", value):
+        return float(value)
+    try:
+        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
+    except ValueError:
+        return None

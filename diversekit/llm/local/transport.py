@@ -1,0 +1,83 @@
+"""A Hugging Face model in this process."""
+
+import asyncio
+from concurrent.futures import Future
+from typing import TYPE_CHECKING
+
+from ..._util.batching import Batcher
+from ..._util.concurrency import Threads
+from ..._util.extras import require
+from ...errors import LLMError
+from ..transport import STOPPED, Call, Completion, Transport
+
+if TYPE_CHECKING:
+    from .model import Row
+
+_BATCH_ROWS = 32
+
+
+class LocalTransport(Transport):
+    """Generates on a thread, with concurrent requests in one batch."""
+
+    max_n = _BATCH_ROWS
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._thread = Threads(1, "local")
+        self._loading: Future[None] | None = None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self._name,), {"usd_per_million": self.usd_per_million}
+
+    async def prepare(self) -> None:
+        self._loading = self._loading or self._thread.submit(self._load)
+        try:
+            await asyncio.shield(asyncio.wrap_future(self._loading))
+        except Exception:
+            self._loading = None  # A failed download may work next time.
+            raise
+
+    def _load(self) -> None:
+        require("torch", extra="local")
+        require("transformers", extra="local")
+        from .model import LocalModel
+
+        self._model: LocalModel = LocalModel(self._name)
+        self._batcher: Batcher[Row, None] = Batcher(self._model.generate, _BATCH_ROWS)
+
+    async def send(self, call: Call) -> Completion:
+        loop = asyncio.get_running_loop()
+        rows = await asyncio.wrap_future(self._thread.submit(self._model.rows_for, call))
+        progress = asyncio.Event()
+
+        def wake(_: object = None) -> None:
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(progress.set)
+
+        for row in rows:
+            row.on_progress = wake
+        batch = self._batcher.enqueue(rows)
+        batch.add_done_callback(wake)
+        shown = 0
+        try:
+            # Our rows may end long before the rest of their batch does.
+            while not all(row.finish_reason for row in rows):
+                await progress.wait()
+                progress.clear()
+                if batch.done() and (error := batch.exception()):
+                    raise LLMError(f"local/{self._name} failed to generate: {error}") from error
+                if call.watch and (piece := rows[0].text[shown:]):
+                    shown += len(piece)
+                    if call.watch(piece) and not rows[0].finish_reason:
+                        break
+        finally:
+            for row in rows:
+                row.finish_reason = row.finish_reason or STOPPED
+        generated = sum(len(row.output) for row in rows)
+        return Completion([row.reply() for row in rows], len(rows[0].prompt), generated)
+
+    async def aclose(self) -> None:
+        if self._loading and self._loading.done():
+            self._loading = None
+            vars(self).pop("_model", None)
+            vars(self).pop("_batcher", None)

@@ -1,0 +1,5 @@
+"""Dropping responses that repeat another in meaning."""
+
+from .sampler import DistinctSampler
+
+__all__ = ["DistinctSampler"]
