@@ -84,7 +84,8 @@ def test_a_script_without_a_main_guard_leaves_nothing_behind(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
         f"import os, sys; sys.path[:] = {sys.path!r}\n"
-        "from diversekit.answers import MathAnswer, math_process\n"
+        "from diversekit import MathAnswer\n"
+        "from diversekit.answers._parsing import math_process\n"
         "print(MathAnswer(timeout=30).same('x+x', '2x'))\n"
         "print(math_process.verifier(os.getpid())._process.pid)"
     )
