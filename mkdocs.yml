@@ -59,12 +59,34 @@ nav:
       - data.md
       - metrics.md
       - ray.md
-      - papers.md
+  - Build on it:
+      - errors.md
+      - testing.md
+      - extending.md
+      - transports.md
+  - Benchmarks:
+      - Overview: benchmarks/index.md
+      - benchmarks/diversity.md
+      - benchmarks/repeats.md
+      - benchmarks/reading.md
+      - benchmarks/stopping.md
+      - benchmarks/speed.md
+      - benchmarks/adapters.md
+      - benchmarks/ddprompt.md
+      - benchmarks/papers.md
   - Reference:
       - cli.md
-      - testing.md
       - files.md
-      - speed.md
-      - reference.md
+      - API:
+          - Overview: reference/index.md
+          - reference/models.md
+          - reference/samplers.md
+          - reference/answers.md
+          - reference/selection.md
+          - reference/ddprompt.md
+          - reference/agents.md
+          - reference/experiments.md
+          - reference/metrics.md
+          - reference/errors.md
       - contributing.md
       - changelog.md

@@ -1,6 +1,7 @@
 """Runs every example, and every Python block and `diversekit` command in the README and the docs.
 
-A page's blocks share a namespace and a folder, and a fake model answers every call.
+A page's blocks share a namespace and a folder, and a fake model answers every call. An untitled
+`text` block straight after a Python block is that block's output, and has to match.
 """
 
 import ast
@@ -25,12 +26,15 @@ from diversekit.cli import main
 from .fake_model import FakeTransport, reply_to
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 # The agent examples need a model that calls tools, and run in tests/integrations.
 EXAMPLES = [
     p for p in sorted(ROOT.glob("examples/*.py")) if not p.name.startswith(("agent", "mcp"))
 ]
-BLOCK = re.compile(r"^( *)```(\w+)(?: title=\"(.+)\")?\n(.*?)^\1```", re.M | re.S)
+BLOCK = re.compile(
+    r'^(?P<indent> *)```(?P<language>\w+)(?: title="(?P<title>[^"]+)")?\n(?P<code>.*?)^\1```'
+    r"(?:\n\n\1```text\n(?P<output>.*?)^\1```)?",
+    re.M | re.S,
+)
 
 pytestmark = pytest.mark.model  # Some pages embed.
 
@@ -59,23 +63,50 @@ def commands(block):
             yield shlex.split(line, comments=True)[1:]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_page(page, monkeypatch):
+def program(page):
+    """The blocks of a page that are run."""
+    blocks = BLOCK.finditer(page)
+    return [block["code"] for block in blocks if block["language"] in ("python", "bash")]
+
+
+def pages():
+    """Today's pages, and each released page whose code is not still at the start of today's."""
+    paths = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+    current = {path.relative_to(ROOT).as_posix(): path.read_text() for path in paths}
+    _, *parts = re.split(r"^==> (.+)\n", (ROOT / "tests/released_docs.txt").read_text(), flags=re.M)
+    released = {
+        f"released/{name}": page
+        for name, page in zip(parts[::2], parts[1::2], strict=True)
+        if program(page) != program(current.get(name, ""))[: len(program(page))]
+    }
+    everything = current | released
+    return [pytest.param(page, id=name) for name, page in everything.items() if program(page)]
+
+
+@pytest.mark.parametrize("page", pages())
+def test_page(page, monkeypatch, capsys):
     module = types.ModuleType("page")
     monkeypatch.setitem(sys.modules, "page", module)
     with asyncio.Runner() as runner:
-        for _, language, title, block in BLOCK.findall(page.read_text()):
-            block = textwrap.dedent(block)
-            if title:
-                Path(title).write_text(block)
-            elif language == "python":
-                code = compile(block, str(page), "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+        for block in BLOCK.finditer(page):
+            source = textwrap.dedent(block["code"])
+            if block["language"] == "python":
+                code = compile(source, "<page>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
                 if inspect.iscoroutine(result := eval(code, vars(module))):
                     runner.run(result)
-            elif language == "bash":
-                for arguments in commands(block):
+                printed = capsys.readouterr().out
+                if block["output"] is not None:
+                    assert printed == textwrap.dedent(block["output"]), source
+            elif block["language"] == "bash":
+                for arguments in commands(source):
                     result = CliRunner().invoke(main, arguments, catch_exceptions=False)
                     assert result.exit_code == 0, (arguments, result.output)
+
+
+def test_each_public_name_is_in_the_reference_once():
+    reference = "".join(path.read_text() for path in ROOT.glob("docs/reference/*.md"))
+    names = re.findall(r"^::: diversekit\.(\w+)$", reference, re.M)
+    assert sorted(names) == sorted(diversekit.__all__)
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)

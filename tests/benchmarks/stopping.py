@@ -1,6 +1,6 @@
 """Samples requested against accuracy for each stopping rule, on recorded votes.
 
-python -m tests.benchmarks.stopping DATA/recorded --plot docs/stopping.svg
+python -m tests.benchmarks.stopping DATA/recorded --plot docs/benchmarks/stopping.svg
 
 The engine votes over a scripted model, which counts what it is asked for. The luck of the shuffles
 moves those accuracies by a tenth of a point, as much as the rules differ. So the same rules are
