@@ -2,8 +2,8 @@ import pytest
 from hypothesis import settings
 
 from diversekit.llm import dispatch
-from diversekit.llm.litellm import connections as litellm_connections
-from diversekit.llm.litellm.loader import load_litellm
+from diversekit.llm.litellm import transport
+from diversekit.llm.litellm.route import load_litellm
 
 from .server import Server
 
@@ -23,4 +23,4 @@ def server():
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
     monkeypatch.setattr(dispatch, "FIRST_BACKOFF_SECONDS", 0.005)
-    monkeypatch.setattr(litellm_connections, "_CONNECT_SECONDS", 60)  # For a starved machine.
+    monkeypatch.setattr(transport, "_CONNECT_SECONDS", 60)  # For a starved machine.

@@ -58,7 +58,8 @@ class Server:
     """Runs on its own thread. Set its attributes to say how it behaves.
 
     `reply(received)` gives one choice's text or `Choice`. `fault(received)` gives `None`, a
-    `Refusal`, or one of "hang", "reset", "garbage", "no_choices", "no_usage" and "cut_stream".
+    `Refusal`, or one of "hang", "reset", "garbage", "no_choices", "one_choice", "no_usage" and
+    "cut_stream".
     """
 
     def __init__(self, slots=10_000):
@@ -146,7 +147,8 @@ class Server:
         if fault == "reset" or (fault == "cut_stream" and not received.stream):
             request.transport.abort()
             return web.Response()
-        count = 0 if fault == "no_choices" else min(received.n, self.max_n or received.n)
+        count = min(received.n, self.max_n or received.n)
+        count = {"no_choices": 0, "one_choice": 1}.get(fault, count)
         choices = [self.reply(received) for _ in range(count)]
         choices = [c if isinstance(c, Choice) else Choice(c) for c in choices]
         written = sum(len((choice.text or "").split()) for choice in choices)

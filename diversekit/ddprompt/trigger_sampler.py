@@ -10,7 +10,7 @@ from .._util.concurrency import merge
 from ..answers.format import AnswerFormatLike
 from ..errors import ConfigError, DiversekitError, TransientError
 from ..llm import LLM
-from ..llm.draw_key import DrawKey
+from ..llm.client import DrawKey
 from ..samplers import Ask, DrawRequest
 from ..samplers.model_sampler import ModelSampler
 from .kojima import KojimaStyle, answer_cue

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from .._types.candidate import Reply
@@ -11,10 +11,10 @@ from .._types.usage import Usage
 from .._util.concurrency import gather
 from ..errors import ConfigError, TransientError, check_count
 from ..llm.client import LLM
-from ..llm.endpoint import Endpoint
+from ..llm.dispatch import current_scope
+from ..llm.litellm.endpoint import Endpoint
 from ..llm.litellm.errors import translate
 from ..llm.litellm.transport import LiteLLMTransport
-from ..llm.scope import current_scope
 from ..llm.transport import Call, Completion
 from .local import unit_rows
 
@@ -50,10 +50,10 @@ class HostedEmbedder:
         if endpoint.is_local:
             raise ConfigError("For a model that runs in process, use LocalEmbedder.")
         price = None if usd_per_million is None else (usd_per_million, 0.0)
-        transport = _EmbeddingTransport(endpoint, price)
+        options |= {"transport": _EmbeddingTransport(endpoint), "usd_per_million": price}
         self.name = model
         self._batch_size = batch_size
-        self._llm = LLM(model, api_base=api_base, api_key=api_key, transport=transport, **options)
+        self._llm = LLM(model, api_base=api_base, api_key=api_key, **options)
 
     @property
     def usage(self) -> Usage:
@@ -95,8 +95,11 @@ class _Zero(int):
 class _EmbeddingTransport(LiteLLMTransport):
     """Takes a call's messages as the texts, and gives their vectors in one reply."""
 
+    async def check(self, params: Mapping[str, Any]) -> None:
+        """LiteLLM's rules for chat parameters do not apply."""
+
     async def send(self, call: Call) -> Completion:
-        arguments = call.params | await self._call_arguments(call)
+        arguments = await self._arguments(call)
         arguments["max_retries"] = _Zero()
         texts = arguments["input"] = [message["content"] for message in arguments.pop("messages")]
         try:
@@ -105,7 +108,7 @@ class _EmbeddingTransport(LiteLLMTransport):
             vectors = [item["embedding"] for item in items]
         except Exception as error:
             # Not chained: a server may have echoed the key into LiteLLM's error.
-            raise translate(error, self._endpoint) from None
+            raise translate(error, self._endpoint, call.params) from None
         if len(vectors) != len(texts) or len({len(vector or ()) for vector in vectors}) > 1:
             raise TransientError(f"{self._endpoint} did not give one vector for each text.")
         tokens = getattr(response.usage, "prompt_tokens", None)

@@ -12,7 +12,7 @@ from ..embeddings.local import EmbedderLike, as_embedder
 from ..errors import ConfigError
 from ..llm import LLM, Budget
 from ..llm.client import as_llm
-from ..llm.scope import call_scope
+from ..llm.dispatch import call_scope
 from ..samplers import Sampler
 from ..selection import BestOfN
 from .cluster import on_ray

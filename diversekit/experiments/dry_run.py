@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from .._types.example import Example
 from ..errors import ConfigError
-from ..llm.scope import call_scope
+from ..llm.dispatch import call_scope
 from .experiment import Experiment
 from .folder import scratch_folder
 from .stand_in import StandIn

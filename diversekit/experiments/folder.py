@@ -22,7 +22,7 @@ from .._util.storage import (
 )
 from ..errors import ConfigError, StorageError
 from ..llm.cache import ReplyCache
-from ..llm.scope import call_scope
+from ..llm.dispatch import call_scope
 from .result import Result
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from .._types.samples import Samples
 from .._types.usage import Meter, track_usage
 from .._util.digest import digest
 from ..errors import DiversekitError
-from ..llm.scope import call_scope
+from ..llm.dispatch import call_scope
 from ..metrics import semantic_diversity
 from ..metrics.flow import extract_flows, flow_diversity
 from ..samplers import NoCandidatesError, Sampler

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..errors import ConfigError, check_count
-from ..llm.litellm.loader import load_litellm
+from ..llm.litellm.route import load_litellm
 from ..samplers import Sampler
 from ..samplers.drawing import MAX_N
 from ..selection import BestOfN

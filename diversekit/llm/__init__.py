@@ -1,10 +1,8 @@
 """One reliable, metered call to a model."""
 
 from .budget import Budget
-from .client import LLM
-from .draw_key import DrawKey
-from .params import PAPER_DECODING
-from .transport import Call, Completion, Transport
+from .client import LLM, DrawKey
+from .transport import PAPER_DECODING, Call, Completion, Transport
 from .vllm import serve_vllm
 
 __all__ = [

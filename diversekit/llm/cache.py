@@ -4,9 +4,8 @@ import asyncio
 import logging
 import sqlite3
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar
 
 from .._types.candidate import Reply
 from .._types.record import Record
@@ -15,10 +14,11 @@ from .._util.concurrency import Threads
 from .._util.storage import StrPath, check_format, file_errors
 from ..errors import StorageError
 
-T = TypeVar("T")
-
 VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"dvkt")
+
+# One for all caches, so that a read sees every earlier write. Python finishes its work on exit.
+_thread = Threads(1, "cache")
 
 logger = logging.getLogger("diversekit")
 
@@ -34,7 +34,6 @@ class ReplyCache:
 
     def __init__(self, path: StrPath) -> None:
         self.path = Path(path).absolute()
-        self._thread = Threads(1, "cache")
         self._database: sqlite3.Connection | None = None
         self._failed_write: StorageError | None = None
 
@@ -43,43 +42,36 @@ class ReplyCache:
 
     async def get(self, request: str, slots: range) -> dict[int, CachedReply]:
         """The replies stored for some slots of a request."""
+        return await asyncio.wrap_future(_thread.submit(self._read, request, slots))
+
+    def put(self, request: str, entries: Mapping[int, CachedReply]) -> None:
+        """Store replies in the background. A failure is raised by the next `get`."""
+        rows = [(request, slot, entry.model_dump_json()) for slot, entry in entries.items()]
+        _thread.submit(self._write, rows)
+
+    async def aclose(self) -> None:
+        """Finish the writes, and close the file."""
+        await asyncio.wrap_future(_thread.submit(self._close))
+
+    def _read(self, request: str, slots: range) -> dict[int, CachedReply]:
         if error := self._failed_write:
             raise StorageError(*error.args) from error
-
-        def read(database: sqlite3.Connection) -> dict[int, CachedReply]:
-            query = "SELECT slot, entry FROM replies WHERE request = ? AND slot >= ? AND slot < ?"
-            rows = database.execute(query, (request, slots.start, slots.stop))
+        query = "SELECT slot, entry FROM replies WHERE request = ? AND slot >= ? AND slot < ?"
+        with file_errors(self.path, "read the cache"):
+            rows = self._open().execute(query, (request, slots.start, slots.stop))
             return {slot: CachedReply.model_validate_json(entry) for slot, entry in rows}
 
-        return await self._run("read the cache", read)
-
-    async def put(self, request: str, entries: Mapping[int, CachedReply]) -> None:
-        """Store replies. A failure is raised by the next `get`, so that these are still used."""
-
-        def write(database: sqlite3.Connection) -> None:
-            rows = [(request, slot, entry.model_dump_json()) for slot, entry in entries.items()]
-            with database:
-                database.executemany("INSERT OR REPLACE INTO replies VALUES (?, ?, ?)", rows)
-
+    def _write(self, rows: list[tuple[str, int, str]]) -> None:
         try:
-            await self._run("write the cache", write)
+            with file_errors(self.path, "write the cache"), self._open() as database:
+                database.executemany("INSERT OR REPLACE INTO replies VALUES (?, ?, ?)", rows)
         except StorageError as error:
             logger.warning("%s", error)
             self._failed_write = error
 
-    async def aclose(self) -> None:
-        await asyncio.wrap_future(self._thread.submit(self._close))
-
-    async def _run(self, action: str, work: Callable[[sqlite3.Connection], T]) -> T:
-        def run() -> T:
-            with file_errors(self.path, action):
-                self._database = self._database or self._open()
-                return work(self._database)
-
-        # Shielded, so that a reply that is paid for is written even if its caller is cancelled.
-        return await asyncio.shield(asyncio.wrap_future(self._thread.submit(run)))
-
     def _open(self) -> sqlite3.Connection:
+        if self._database:
+            return self._database
         self.path.parent.mkdir(parents=True, exist_ok=True)
         database = sqlite3.connect(self.path, timeout=30, check_same_thread=False)
         weakref.finalize(self, database.close)
@@ -98,6 +90,7 @@ class ReplyCache:
         header = {"format": "diversekit.cache", "version": version}
         check_format(header if owner == _APPLICATION_ID else None, "cache", VERSION, self.path)
         database.execute("PRAGMA synchronous = NORMAL")
+        self._database = database
         return database
 
     def _close(self) -> None:

@@ -1,94 +1,120 @@
 """Gets a reply for each slot in the fewest requests, whatever the provider does with `n`."""
 
+import asyncio
 import re
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import aclosing
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from .._types.candidate import Reply
-from .._util.concurrency import merge
-from ..errors import (
-    AuthError,
-    LLMError,
-    ModelNotFoundError,
-    PromptTooLongError,
-    RequestRejectedError,
-)
-from .transport import Transport
+from .._util.concurrency import cancel_all
+from ..errors import DiversekitError, LLMError, RequestRejectedError
+from .dispatch import Dispatcher
 
 Outcome: TypeAlias = tuple[int, Reply | LLMError]
 """A slot, and its reply or the reason why it has none."""
+Request: TypeAlias = Callable[[range], Awaitable[tuple[list[Reply], int]]]
+"""Sends one request for some slots. Gives the replies, and how many the budget let it ask for."""
 
-_SAME_FOR_ALL = (AuthError, ModelNotFoundError, PromptTooLongError)
+RETEST_EVERY = 64
 _NAMES_N = re.compile(r"(?<![\w\\/-])n(?![\w/-])|n_cmpl|candidate_?count|multiple candidates", re.I)
 
 
-class ChoiceFetcher:
-    """Asks for many choices at once, and remembers the cap of a provider that rejects `n`."""
+class ChoiceCap:
+    """How many choices a provider has been seen to give at once.
 
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
-        self._unexplained_rejections = 0
+    One shortfall may be chance, so it takes two in a row to set the cap. Even then, one set in
+    every `RETEST_EVERY` asks for more, and lifts the cap if it gets them.
+    """
 
-    async def fetch(
-        self, runs: list[range], request: Callable[[range], Awaitable[list[Reply]]]
-    ) -> AsyncGenerator[Outcome, None]:
-        """Yield one outcome per slot, on arrival. `request` sends one request for some slots."""
-        size = self._transport.max_n
-        parts = [
-            self._fetch_part(run[start : start + size], request)
-            for run in runs
-            for start in range(0, len(run), size)
-        ]
-        open_slots, answered = {slot for run in runs for slot in run}, False
-        async with aclosing(parts[0] if len(parts) == 1 else merge(parts)) as outcomes:
-            async for slot, result in outcomes:
-                answered |= isinstance(result, Reply)
-                if isinstance(result, _SAME_FOR_ALL) and not answered:
-                    break
-                open_slots.remove(slot)
+    def __init__(self) -> None:
+        self._most = self._shortfalls = self._capped_sets = 0
+
+    def size_for(self, count: int) -> int:
+        """How many of `count` choices to ask for in one request."""
+        if self._shortfalls < 2 or count <= self._most:
+            return count
+        self._capped_sets += 1
+        return self._most if self._capped_sets % RETEST_EVERY else count
+
+    def observe(self, asked: int, given: int) -> None:
+        if given < asked:
+            self._most, self._shortfalls = max(self._most, given), self._shortfalls + 1
+        elif given > self._most:
+            self._most = self._shortfalls = self._capped_sets = 0
+
+
+async def fetch_choices(
+    runs: list[range], request: Request, cap: ChoiceCap, dispatcher: Dispatcher
+) -> AsyncGenerator[Outcome, None]:
+    """Yield one outcome for each slot, on arrival.
+
+    A failure that ends more than its draw is also the outcome of the requests that are still
+    waiting, while those in flight finish. A cancel is raised after the replies that had arrived.
+    """
+    arrivals: asyncio.Queue[tuple[int, Any]] = asyncio.Queue()
+    open_parts: dict[Any, range] = {}
+    tasks: list[asyncio.Task[None]] = []
+
+    def start(slots: range) -> None:
+        size = cap.size_for(min(len(slots), dispatcher.transport.max_n))
+        for part in (slots[at : at + size] for at in range(0, len(slots), size)):
+            tasks.append(asyncio.create_task(fetch(part)))
+            open_parts[tasks[-1]] = part
+
+    async def fetch(slots: range) -> None:
+        try:
+            replies = await _request_some(slots, request, cap)
+        except Exception as error:
+            ended = {asyncio.current_task()}
+            if not isinstance(error, DiversekitError) or error.scope != "draw":
+                for waiting in open_parts.keys() - dispatcher.sending - ended:
+                    waiting.cancel()
+                    ended.add(waiting)
+            for slot in sorted(slot for task in ended for slot in open_parts.pop(task)):
+                arrivals.put_nowait((slot, error))
+        else:
+            del open_parts[asyncio.current_task()]
+            for arrival in zip(slots, replies, strict=False):
+                arrivals.put_nowait(arrival)
+            if rest := slots[len(replies) :]:
+                start(rest)
+
+    for run in runs:
+        start(run)
+    raised: BaseException | None = None
+    try:
+        while open_parts or not arrivals.empty():
+            try:
+                slot, result = await arrivals.get()
+            except asyncio.CancelledError as cancel:
+                raised = cancel
+                await cancel_all(open_parts)
+                open_parts.clear()
+                continue
+            if isinstance(result, Reply | LLMError):
                 yield slot, result
-        for slot in sorted(open_slots):
-            yield slot, result
+            else:
+                raised = raised or result
+    finally:
+        if running := [task for task in tasks if not task.done()]:
+            await cancel_all(running)
+    if raised:
+        raise raised
 
-    async def _fetch_part(
-        self, slots: range, request: Callable[[range], Awaitable[list[Reply]]]
-    ) -> AsyncGenerator[Outcome, None]:
-        try:
-            replies = await self._request_some(slots, request)
-        except LLMError as error:
-            for slot in slots:
-                yield slot, error
-            return
-        for pair in zip(slots, replies, strict=False):
-            yield pair
-        if rest := slots[len(replies) :]:
-            async with aclosing(self.fetch([rest], request)) as outcomes:
-                async for outcome in outcomes:
-                    yield outcome
 
-    async def _request_some(
-        self, slots: range, request: Callable[[range], Awaitable[list[Reply]]]
-    ) -> list[Reply]:
-        """Replies for the first slots, which may be none if the cap was lowered instead."""
+async def _request_some(slots: range, request: Request, cap: ChoiceCap) -> list[Reply]:
+    """Replies for the first slots. If several are refused, fewer show whether `n` was the cause."""
+    size = len(slots)
+    while True:
         try:
-            replies = await request(slots)
+            replies, asked = await request(slots[:size])
         except RequestRejectedError as error:
-            if len(slots) == 1:
+            if size == 1:
                 raise
-            if _NAMES_N.search(str(error)):
-                stated = [int(number) for number in re.findall(r"\b\d{1,3}\b", str(error))]
-                self._cap(max((cap for cap in stated if 0 < cap < len(slots)), default=1))
-                return []
-            # If one choice goes through where several did not, and then again, `n` is the cause.
-            replies = await request(slots[:1])
-            self._unexplained_rejections += 1
-            if self._unexplained_rejections >= 2:
-                self._cap(1)
+            numbers = re.findall(r"\b\d{1,3}\b", str(error)) if _NAMES_N.search(str(error)) else []
+            size = max((int(number) for number in numbers if 0 < int(number) < size), default=1)
+            continue
+        if replies:
+            cap.observe(asked if size == len(slots) else len(slots), len(replies))
             return replies
-        if len(replies) > 1:
-            self._unexplained_rejections = 0
-        return replies
-
-    def _cap(self, most: int) -> None:
-        self._transport.max_n = min(self._transport.max_n, most)
+        size = 1

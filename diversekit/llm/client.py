@@ -3,29 +3,53 @@
 import os
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Self
 
 from .._types.candidate import Reply
-from .._types.messages import Prompt, as_messages
-from .._types.usage import Usage
-from .._util.describe import describe
+from .._types.messages import Message, Prompt, as_messages
+from .._types.usage import Usage, record_usage
+from .._util.describe import describe, secrets_in
+from .._util.digest import digest
 from .._util.storage import StrPath
+from .._util.thinking import split_thinking
 from ..errors import ConfigError, check_count
 from .budget import Budget
-from .cache import ReplyCache
-from .choices import ChoiceFetcher, Outcome
-from .dispatch import Dispatcher
-from .draw_key import DrawKey
-from .endpoint import Endpoint
-from .exchange import Exchange
+from .cache import CachedReply, ReplyCache
+from .choices import ChoiceCap, Outcome, fetch_choices
+from .dispatch import Dispatcher, current_scope
 from .limits import Limits
+from .litellm.endpoint import Endpoint
 from .litellm.transport import LiteLLMTransport
 from .local.transport import LocalTransport
-from .params import checked_params
-from .scope import current_scope
-from .transport import Transport
+from .transport import MAX_REPLY_CHARACTERS, STOPPED, Call, Transport, checked_params
+
+
+@dataclass(frozen=True)
+class DrawKey:
+    """Tells apart calls that have the same prompt, so that no seed or cache collapses them."""
+
+    seed: int | None = None
+    """The user's seed. Without one, no seed is sent."""
+    path: str = ""
+    """The way through the wrappers to whoever draws, such as `/planner`."""
+    slot: int = 0
+    """How many draws were made on that path before."""
+
+    def at(self, slot: int) -> "DrawKey":
+        return replace(self, slot=slot)
+
+    def under(self, name: str) -> "DrawKey":
+        return replace(self, path=f"{self.path}/{name}")
+
+    def request_seed(self, messages: list[Message]) -> int:
+        """The seed to send.
+
+        vLLM gives choice i the seed `seed + i`. Adding the slot to a hash makes a slot's seed the
+        same in one request or in waves, while the user's seeds 0 and 1 share no draw.
+        """
+        return int(digest(self.seed, self.path, messages)[:8], 16) % 2**30 + self.slot
 
 
 class LLM:
@@ -75,8 +99,7 @@ class LLM:
             raise ConfigError(f'cache must name a file, such as "replies.db", not {cache!r}.')
         if transport is None and endpoint.is_local:
             transport, timeout = LocalTransport(model.removeprefix("local/")), None
-        transport = transport or LiteLLMTransport(endpoint, usd_per_million)
-        transport.usd_per_million = usd_per_million or transport.usd_per_million
+        transport = transport or LiteLLMTransport(endpoint)
         self.model = model
         self.budget = budget
         self.params = checked_params(params)
@@ -85,8 +108,10 @@ class LLM:
         given = repr((api_base, params))
         self._has_secret = bool(api_key) or endpoint.redact(given) != given
         limits = Limits(rpm=rpm, tpm=tpm, max_concurrency=max_concurrency)
-        self._dispatcher = Dispatcher(model, transport, limits, timeout, retries, budget)
-        self._choices = ChoiceFetcher(transport)
+        self._dispatcher = Dispatcher(
+            model, transport, limits, timeout, retries, usd_per_million, budget
+        )
+        self._cap = ChoiceCap()
         self._cache = ReplyCache(cache) if cache else None
 
     @property
@@ -100,6 +125,7 @@ class LLM:
         *,
         key: DrawKey | None = None,
         watch: Callable[[str], bool] | None = None,
+        cache_as: Prompt | None = None,
         **params: Any,
     ) -> Reply:
         """One reply.
@@ -108,14 +134,24 @@ class LLM:
             prompt: A string or chat messages.
             key: Which draw this is. With a cache or a seed, equal keys give equal replies.
             watch: Streams the reply. It gets each new piece of text, and returns True to stop
-                generating. A cached reply comes back whole, without it.
+                generating. A whole reply from the cache comes back without it. One that was
+                stopped is shown to it as one piece, and is bought again unless it stops there too.
+            cache_as: A second prompt under which the reply is cached, and looked up if `prompt`
+                is not there. With it, a cached reply that was stopped comes back as it is.
             **params: Override the `LLM`'s own.
         """
-        exchange = self._exchange(prompt, key or DrawKey(), params)
+
+        def stops_too(reply: Reply) -> bool:
+            thinking = f"<think>{reply.reasoning}</think>" if reply.reasoning else ""
+            return cache_as is not None or (watch is not None and watch(thinking + reply.text))
+
+        exchange = self._exchange(prompt, key or DrawKey(), params, cache_as)
         slots = range(exchange.key.slot, exchange.key.slot + 1)
-        if cached := await exchange.cached(slots):
+        if cached := await exchange.cached(slots, stops_too):
             return cached[slots.start]
-        return (await exchange.request(slots, watch))[0]
+        await exchange.prepare()
+        replies, _ = await exchange.request(slots, watch)
+        return replies[0]
 
     async def generate(
         self, prompt: Prompt, count: int, *, key: DrawKey | None = None, **params: Any
@@ -126,33 +162,36 @@ class LLM:
         """
         exchange = self._exchange(prompt, key or DrawKey(), params)
         slots = range(exchange.key.slot, exchange.key.slot + count)
-        cached = await exchange.cached(slots)
+        cached = await exchange.cached(slots, lambda stopped: False)
         for pair in cached.items():
             yield pair
-        gaps = [range(a + 1, b) for a, b in pairwise([slots.start - 1, *cached, slots.stop])]
-        if not any(gaps):
-            return
-        await exchange.dispatcher.transport.prepare()
-        async with aclosing(self._choices.fetch(gaps, exchange.request)) as outcomes:
-            async for outcome in outcomes:
-                yield outcome
+        edges = pairwise([slots.start - 1, *cached, slots.stop])
+        if gaps := [range(a + 1, b) for a, b in edges if b > a + 1]:
+            await exchange.prepare()
+            outcomes = fetch_choices(gaps, exchange.request, exchange.cap, exchange.dispatcher)
+            async with aclosing(outcomes):
+                async for outcome in outcomes:
+                    yield outcome
 
-    def _exchange(self, prompt: Prompt, key: DrawKey, params: Mapping[str, Any]) -> Exchange:
-        merged = self.params | checked_params(params)
-        merged = {name: value for name, value in merged.items() if value is not None}
+    def _exchange(
+        self, prompt: Prompt, key: DrawKey, own: Mapping[str, Any], cache_as: Prompt | None = None
+    ) -> "_Exchange":
+        params = {k: v for k, v in (self.params | checked_params(own)).items() if v is not None}
         # A seed sent as it stands would make every draw the same one.
-        if (seed := merged.pop("seed", None)) is not None and key.seed is None:
+        if (seed := params.pop("seed", None)) is not None and key.seed is None:
             key = replace(key, seed=seed)
-        scope, dispatcher, caches = current_scope.get(), self._dispatcher, []
+        scope, messages = current_scope.get(), as_messages(prompt)
         if scope.transport:
-            unlimited = Limits(rpm=None, tpm=None, max_concurrency=1)
-            dispatcher = Dispatcher(self.model, scope.transport, unlimited)
-        else:
-            if scope.cache:
-                caches.append((scope.cache, f"{scope.namespace} {self.model}"))
-            if self._cache:
-                caches.append((self._cache, self.cache_identity))
-        return Exchange(dispatcher, caches, as_messages(prompt), merged, key)
+            stand_in = Dispatcher(self.model, scope.transport, Limits(max_concurrency=1))
+            return _Exchange(stand_in, ChoiceCap(), [], messages, params, key)
+        caches = {f"{scope.namespace} {self.model}": scope.cache, self.cache_identity: self._cache}
+        places = [
+            (cache, digest(prefix, digest(known_as, params, key.seed, key.path)))
+            for known_as in ([messages] if cache_as is None else [messages, as_messages(cache_as)])
+            for prefix, cache in caches.items()
+            if cache
+        ]
+        return _Exchange(self._dispatcher, self._cap, places, messages, params, key)
 
     def settings(self) -> dict[str, Any]:
         """What decides the replies, for a record of a run."""
@@ -181,7 +220,7 @@ class LLM:
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickled `LLM` has limits and a budget of its own. One that holds a key is refused."""
-        if self._has_secret or _names_a_secret(self.params):
+        if self._has_secret or any(secrets_in(self.params)):
             raise ConfigError(
                 f"{self!r} holds a key, and a pickle may end up on disk. Leave the key in the "
                 "provider's environment variable, or make the LLM in the other process."
@@ -193,9 +232,72 @@ class LLM:
         return f"{type(self).__name__}({self.model!r}{params})"
 
 
-def _names_a_secret(params: Mapping[str, Any]) -> bool:
-    nested = (value for value in params.values() if isinstance(value, Mapping))
-    return len(describe(params)) < len(params) or any(map(_names_a_secret, nested))
+@dataclass
+class _Exchange:
+    """Looks up, requests and stores the replies to one prompt."""
+
+    dispatcher: Dispatcher
+    cap: ChoiceCap
+    places: list[tuple[ReplyCache, str]]
+    """Each cache in use and a name that the replies have there, in the order of looking."""
+    messages: list[Message]
+    params: dict[str, Any]
+    key: DrawKey
+
+    async def cached(
+        self, slots: range, takes_stopped: Callable[[Reply], bool]
+    ) -> dict[int, Reply]:
+        """The replies that were bought before."""
+        found: dict[int, CachedReply] = {}
+        for cache, name in self.places:
+            found = await cache.get(name, slots) | found
+        found = {
+            slot: entry
+            for slot, entry in sorted(found.items())
+            if entry.reply.finish_reason != STOPPED or takes_stopped(entry.reply)
+        }
+        if found:
+            hits = Usage(cache_hits=len(found))
+            self.dispatcher.usage += hits
+            record_usage(hits, replayed=sum((entry.usage for entry in found.values()), Usage()))
+        return {slot: entry.reply for slot, entry in found.items()}
+
+    async def prepare(self) -> None:
+        """Refuse a parameter once, before any request has been counted."""
+        seed = {} if self.key.seed is None else {"seed": 0}
+        await self.dispatcher.transport.check(self.params | seed)
+        await self.dispatcher.transport.prepare()
+
+    async def request(
+        self, slots: range, watch: Callable[[str], bool] | None = None
+    ) -> tuple[list[Reply], int]:
+        """Send one request. Gives the replies, and how many the budget let it ask for."""
+        params = self.params
+        if self.key.seed is not None:
+            params = params | {"seed": self.key.at(slots.start).request_seed(self.messages)}
+        replies, bill = await self.dispatcher.send(Call(self.messages, params, len(slots), watch))
+        # Nothing is awaited from here on, so a cancel cannot come between a reply and its caller.
+        replies = [_tidy(reply, self.dispatcher.model) for reply in replies]
+        for cache, name in self.places:
+            costs = {slots.start: bill.usage}
+            entries = {
+                slot: CachedReply(reply=reply, usage=costs.get(slot) or Usage())
+                for slot, reply in zip(slots, replies, strict=False)
+                if reply.complete or reply.finish_reason in ("length", STOPPED)
+            }
+            cache.put(name, entries)
+        return replies, bill.n
+
+
+def _tidy(reply: Reply, model: str) -> Reply:
+    # Half a surrogate pair is valid in a provider's JSON, but not in a file or a terminal.
+    text = reply.text[:MAX_REPLY_CHARACTERS].encode(errors="replace").decode()
+    thinking, text = split_thinking(text)
+    text = text.lstrip("\n") if reply.reasoning else text  # What followed its closing tag.
+    update = {"text": text, "reasoning": reply.reasoning or thinking}
+    if len(reply.text) > MAX_REPLY_CHARACTERS:
+        update["finish_reason"] = "length"
+    return reply.model_copy(update=update | {"model": model})
 
 
 def as_llm(llm: LLM | str) -> LLM:

@@ -2,18 +2,17 @@
 
 import asyncio
 import random
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 
 from .._types.candidate import Reply
 from .._types.usage import Usage, record_usage
 from ..errors import ConfigError, LLMError, TransientError, UnreachableError
 from .budget import Bill, Budget, Charge
+from .cache import ReplyCache
 from .limits import Limits
-from .scope import current_scope
 from .transport import Call, Completion, Transport, estimate_tokens
 
 FIRST_BACKOFF_SECONDS = 0.5
@@ -33,56 +32,73 @@ class Dispatcher:
     limits: Limits
     timeout: float | None = None
     retries: int = 0
+    usd_per_million: tuple[float, float] | None = None
+    """The user's price, which replaces the transport's."""
     budget: Budget | None = None
     usage: Usage = field(default_factory=Usage)
+    sending: set[object] = field(default_factory=set)
+    """The tasks that have a request in flight, which cancelling them would waste."""
     _has_answered: bool = False
 
-    async def send(self, call: Call) -> tuple[list[Reply], Usage]:
-        """The replies, and the usage of the attempt that gave them."""
-        retrying = AsyncRetrying(
-            retry=retry_if_exception_type((TransientError, UnreachableError)),
-            stop=self._should_give_up,
-            wait=self._seconds_to_wait,
-            reraise=True,
-        )
-        return await retrying(self._attempt, call)
+    async def send(self, call: Call) -> tuple[list[Reply], Bill]:
+        """The replies, and the bill of the attempt that gave them."""
+        attempt = 0
+        while True:
+            await self.transport.prepare()
+            bill = Bill(
+                call.n,
+                prompt=self._charge(call.estimated_input_tokens, 0, calls=1),
+                usual=self._charge(0, call.max_tokens or _USUAL_REPLY_TOKENS),
+                longest=self._charge(0, call.max_tokens or _LONG_REPLY_TOKENS),
+                priced=self._price(0, 0) is not None,
+            )
+            try:
+                async with self.admit(bill):
+                    return await self._attempt(replace(call, n=bill.n), bill), bill
+            except (TransientError, UnreachableError) as error:
+                if (seconds := self._seconds_to_wait(error, attempt)) is None:
+                    raise
+            finally:
+                if bill.usage:
+                    record_usage(bill.usage)
+            await asyncio.sleep(seconds)
+            attempt += 1
 
-    def _should_give_up(self, state: RetryCallState) -> bool:
-        # A server that never answered is more likely a wrong address than a restart.
-        unknown = isinstance(_error_of(state), UnreachableError) and not self._has_answered
-        retries = min(self.retries, 2) if unknown else self.retries
-        return state.attempt_number > retries or state.upcoming_sleep > MAX_WAIT_SECONDS
+    async def _attempt(self, call: Call, bill: Bill) -> list[Reply]:
+        """Send `call` once, and write on `bill` what it cost."""
+        pieces: list[str] = []
+        watch = call.watch
 
-    def _seconds_to_wait(self, state: RetryCallState) -> float:
-        asked: float | None = getattr(_error_of(state), "retry_after", None)
-        if asked is None:
-            backoff: float = FIRST_BACKOFF_SECONDS * 2 ** min(state.attempt_number - 1, 6)
-            return backoff * random.uniform(0.5, 1.0)
-        if asked <= MAX_WAIT_SECONDS:
-            self.pause(asked)
-        return asked
+        def keep(piece: str) -> bool:
+            pieces.append(piece)
+            return watch is not None and watch(piece)
 
-    async def _attempt(self, call: Call) -> tuple[list[Reply], Usage]:
-        await self.transport.prepare()
-        bill = Bill(
-            call.n,
-            prompt=self._charge(call.estimated_input_tokens, 0, calls=1),
-            usual=self._charge(0, call.max_tokens or _USUAL_REPLY_TOKENS),
-            longest=self._charge(0, call.max_tokens or _LONG_REPLY_TOKENS),
-            priced=self.transport.price(0, 0) is not None,
-        )
+        self.sending.add(task := asyncio.current_task())
         try:
-            async with self.admit(bill):
-                completion = await self._send_billed(replace(call, n=bill.n), bill)
+            async with asyncio.timeout(self.timeout):
+                completion = await self.transport.send(replace(call, watch=keep) if watch else call)
+        except ConfigError:  # It was refused before anything was sent.
+            bill.charge, bill.usage = Charge(), None
+            raise
+        except (TimeoutError, LLMError) as error:
+            if pieces and isinstance(error, TimeoutError | TransientError | UnreachableError):
+                # The watcher has used this text, so a retry could not continue it.
+                completion = Completion([Reply(text="".join(pieces), finish_reason="error")])
+            elif isinstance(error, TimeoutError):
+                raise TransientError(
+                    f"{self.model} did not finish within {self.timeout} s. "
+                    "Raise timeout, or lower max_tokens or max_concurrency."
+                ) from error
+            else:
+                bill.charge = Charge(calls=1)
+                raise
         finally:
-            if bill.usage:
-                record_usage(bill.usage)
+            self.sending.discard(task)
         self._has_answered = True
-        if not completion.replies:
+        self._write_bill(bill, completion)
+        if call.n == 1 and not completion.replies:
             raise TransientError(f"{self.model} answered without any choice.")
-        if len(completion.replies) < bill.n:
-            self.transport.max_n = min(self.transport.max_n, len(completion.replies))
-        return completion.replies, bill.usage or Usage()
+        return completion.replies[: call.n]
 
     @asynccontextmanager
     async def admit(self, bill: Bill) -> AsyncIterator[None]:
@@ -109,6 +125,20 @@ class Dispatcher:
         """Admit nothing for a while."""
         self.limits.pause(seconds)
 
+    def _seconds_to_wait(self, error: LLMError, attempt: int) -> float | None:
+        """How long to wait before the next attempt, or `None` to give up."""
+        asked: float | None = getattr(error, "retry_after", None)
+        if asked is not None:
+            if asked > MAX_WAIT_SECONDS:
+                return None
+            self.pause(asked)
+        # A server that never answered is more likely a wrong address than a restart.
+        unknown = isinstance(error, UnreachableError) and not self._has_answered
+        if attempt >= (min(self.retries, 2) if unknown else self.retries):
+            return None
+        backoff: float = FIRST_BACKOFF_SECONDS * 2 ** min(attempt, 6) * random.uniform(0.5, 1.0)
+        return backoff if asked is None else asked
+
     def _budgets(self, bill: Bill) -> list[Budget]:
         scope = current_scope.get()
         budgets = [] if scope.transport else [*filter(None, {self.budget, *scope.budgets})]
@@ -119,60 +149,75 @@ class Dispatcher:
             )
         return sorted(budgets, key=id)  # One order for all callers, so that none waits on another.
 
-    async def _send_billed(self, call: Call, bill: Bill) -> Completion:
-        try:
-            completion = await self._send_once(call)
-        except ConfigError:  # Refused before anything was sent.
-            bill.charge, bill.usage = Charge(), None
-            raise
-        except LLMError as error:
-            if not isinstance(error.__cause__, TimeoutError):
-                bill.charge = Charge(calls=1)
-            raise
-        bill.usage = usage = self._usage_of(completion)
-        bill.charge = Charge(usage.cost or 0.0, usage.total_tokens, 1)
-        if usage.unmetered_calls:
-            written = sum(len(r.text) + len(r.reasoning or "") for r in completion.replies)
-            # It may have thought at length without showing it.
-            tokens = max(estimate_tokens(written), bill.usual.tokens * call.n)
-            bill.charge = bill.prompt + self._charge(0, tokens)
-        return completion
-
-    async def _send_once(self, call: Call) -> Completion:
-        pieces: list[str] = []
-        watch = call.watch
-
-        def keep(piece: str) -> bool:
-            pieces.append(piece)
-            return watch is not None and watch(piece)
-
-        try:
-            async with asyncio.timeout(self.timeout):
-                return await self.transport.send(replace(call, watch=keep) if watch else call)
-        except (TimeoutError, TransientError, UnreachableError) as error:
-            if pieces:  # The watcher has used this text, so a retry could not continue it.
-                return Completion([Reply(text="".join(pieces), finish_reason="error")])
-            if not isinstance(error, TimeoutError):
-                raise
-            raise TransientError(
-                f"{self.model} did not finish within {self.timeout} s. "
-                "Raise timeout, or lower max_tokens or max_concurrency."
-            ) from error
-
-    def _usage_of(self, completion: Completion) -> Usage:
-        tokens = completion.input_tokens or 0, completion.output_tokens or 0
-        return Usage(
+    def _write_bill(self, bill: Bill, completion: Completion) -> None:
+        read, written = completion.input_tokens or 0, completion.output_tokens or 0
+        reported = None if self.usd_per_million else completion.cost
+        bill.usage = Usage(
             calls=1,
-            input_tokens=tokens[0],
-            output_tokens=tokens[1],
-            cost=completion.cost or self.transport.price(*tokens),
+            input_tokens=read,
+            output_tokens=written,
+            cost=reported or self._price(read, written),
             unmetered_calls=int(completion.output_tokens is None),
         )
+        bill.charge = Charge(bill.usage.cost or 0.0, read + written, 1)
+        if completion.output_tokens is None:
+            shown = sum(len(r.text) + len(r.reasoning or "") for r in completion.replies)
+            # It may have thought at length without showing it.
+            tokens = max(estimate_tokens(shown), bill.usual.tokens * bill.n)
+            bill.charge = bill.prompt + self._charge(0, tokens)
 
-    def _charge(self, input_tokens: int, output_tokens: int, calls: int = 0) -> Charge:
-        usd = self.transport.price(input_tokens, output_tokens) or 0.0
-        return Charge(usd, input_tokens + output_tokens, calls)
+    def _charge(self, read: int, written: int, calls: int = 0) -> Charge:
+        return Charge(self._price(read, written) or 0.0, read + written, calls)
+
+    def _price(self, read: int, written: int) -> float | None:
+        if prices := self.usd_per_million:
+            return (read * prices[0] + written * prices[1]) / 1e6
+        return self.transport.price(read, written)
 
 
-def _error_of(state: RetryCallState) -> BaseException | None:
-    return state.outcome.exception() if state.outcome else None
+@dataclass(frozen=True)
+class CallScope:
+    """Settings for every call in a block, whichever `LLM` makes it."""
+
+    cache: ReplyCache | None = None
+    namespace: str = ""
+    budgets: tuple[Budget, ...] = ()
+    transport: Transport | None = None
+    admit: Callable[[Bill], AbstractAsyncContextManager[None]] | None = None
+    """Admits each attempt to a run whose budget and meter are in another process."""
+
+
+current_scope = ContextVar("diversekit_scope", default=CallScope())  # noqa: B039
+
+
+@contextmanager
+def call_scope(
+    *,
+    cache: ReplyCache | None = None,
+    namespace: str = "",
+    budget: Budget | None = None,
+    transport: Transport | None = None,
+) -> Iterator[None]:
+    """Apply settings to the calls made in this block, and in the tasks that it starts.
+
+    Args:
+        cache: A journal for the replies, so that an interrupted job does not pay twice.
+        namespace: Keeps this block's journal entries apart from other blocks'.
+        budget: A budget that holds on top of each `LLM`'s own.
+        transport: Answers in place of the real models, as in a dry run. No cache, budget or
+            rate limit is touched.
+    """
+    outer = current_scope.get()
+    token = current_scope.set(
+        CallScope(
+            cache or outer.cache,
+            f"{outer.namespace}/{namespace}" if namespace else outer.namespace,
+            (*outer.budgets, budget) if budget else outer.budgets,
+            transport or outer.transport,
+            outer.admit,
+        )
+    )
+    try:
+        yield
+    finally:
+        current_scope.reset(token)

@@ -16,7 +16,9 @@ MINUTE = 60.0
 class Limits:
     """The rate limits of one `LLM`. Rates hold across event loops; concurrency is per loop."""
 
-    def __init__(self, *, rpm: int | None, tpm: int | None, max_concurrency: int) -> None:
+    def __init__(
+        self, *, rpm: int | None = None, tpm: int | None = None, max_concurrency: int
+    ) -> None:
         check_count("max_concurrency", max_concurrency)
         for name, limit in (("rpm", rpm), ("tpm", tpm)):
             if limit is not None:

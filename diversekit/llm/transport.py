@@ -1,17 +1,41 @@
-"""The small interface between `LLM` and whatever generates text."""
+"""What a call holds, and the small interface between `LLM` and whatever generates text."""
 
+import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any
+
+from pydantic import BaseModel
 
 from .._types.candidate import Reply
 from .._types.messages import Message, text_of
+from ..errors import ConfigError, check_count
 
 MAX_REPLY_CHARACTERS = 4_000_000
 
 STOPPED = "stopped"
 """The finish reason of a streamed reply that its watcher ended."""
+
+PAPER_DECODING: Mapping[str, Any] = MappingProxyType(
+    {"temperature": 0.6, "top_k": 20, "top_p": 0.95, "repetition_penalty": 1.0}
+)
+"""The decoding settings of Troshin et al. (2025), for `LLM(model, **PAPER_DECODING)`."""
+
+_MANAGED = {
+    "n": "pass n to sample() or select()",
+    "stream": "use sampler.stream()",
+    "stream_options": "use sampler.stream()",
+    "model": "make another LLM",
+    "messages": "pass them as the prompt",
+    "api_key": "pass it to LLM",
+    "api_base": "pass it to LLM",
+    "base_url": "pass api_base to LLM",
+    "num_retries": "pass retries to LLM",
+    "max_retries": "pass retries to LLM",
+    "caching": "pass cache to LLM",
+}
 
 
 @dataclass(frozen=True)
@@ -50,13 +74,16 @@ class Transport(ABC):
     """Makes one attempt at a call. `LLM` adds the limits, retries, cache and metering."""
 
     max_n: int = 128
-    """The most choices to ask for in one request. `LLM` lowers it when the provider gives fewer."""
+    """The most choices to ask for in one request."""
     usd_per_million: tuple[float, float] | None = None
     """The price of a million input and output tokens, if it is known."""
 
     @abstractmethod
     async def send(self, call: Call) -> Completion:
         """Answer `call`, or raise the `LLMError` that says why not."""
+
+    async def check(self, params: Mapping[str, Any]) -> None:  # noqa: B027
+        """Raise `ConfigError` for a parameter that cannot be sent, before any request is made."""
 
     async def prepare(self) -> None:  # noqa: B027
         """Do any slow set-up, which the timeout does not cover. Called before every `send`."""
@@ -74,3 +101,26 @@ class Transport(ABC):
 def estimate_tokens(characters: int) -> int:
     """A rough count, for holding limits before the true one is known. Never reported as usage."""
     return characters // 3 + 1
+
+
+def checked_params(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Refuse parameters that diversekit manages or cannot send."""
+    checked = dict(params)
+    for name in checked.keys() & _MANAGED.keys():
+        raise ConfigError(f"{name!r} is not a generation parameter: {_MANAGED[name]}.")
+    for name in ("max_tokens", "max_completion_tokens"):
+        if checked.get(name) is not None:
+            check_count(name, checked[name])
+    shape = checked.get("response_format")
+    if isinstance(shape, type) and issubclass(shape, BaseModel):
+        checked["response_format"] = schema_format(shape.model_json_schema())
+    try:
+        json.dumps(checked)
+    except (TypeError, ValueError) as error:
+        raise ConfigError(f"Generation parameters must be plain JSON data: {error}.") from error
+    return checked
+
+
+def schema_format(schema: dict[str, Any]) -> dict[str, Any]:
+    """The `response_format` that asks for JSON in a schema."""
+    return {"type": "json_schema", "json_schema": {"name": "response", "schema": schema}}

@@ -12,7 +12,7 @@ from .._util.describe import describe
 from .._util.sync import run_sync
 from ..answers.format import AnswerFormat, AnswerFormatLike, as_format
 from ..errors import ConfigError, DiversekitError
-from ..llm.params import checked_params
+from ..llm.transport import checked_params
 from .drawing import Drawing
 from .request import DrawRequest
 from .stream import SampleStream

@@ -45,7 +45,8 @@ class EnumerationSampler(ModelSampler):
 
         async def read_reply() -> None:
             prompt, params = self.style.render(ask), self.style.params(ask) | request.params
-            reader.finish(await self.llm.complete(prompt, key=key, watch=reader.feed, **params))
+            options = {"key": key, "watch": reader.feed, "cache_as": prompt, **params}
+            reader.finish(await self.llm.complete(prompt, **options))
 
         reading = asyncio.create_task(read_reply())
         reading.add_done_callback(lambda _: reader.closed.put_nowait(None))

@@ -9,8 +9,7 @@ from .._types.candidate import Candidate, Failure, Reply
 from .._util.concurrency import cancel_all
 from ..answers.format import AnswerFormatLike
 from ..errors import ConfigError, DiversekitError, TransientError
-from ..llm.client import LLM, as_llm
-from ..llm.draw_key import DrawKey
+from ..llm.client import LLM, DrawKey, as_llm
 from .base import Sampler
 from .request import DrawRequest
 from .styles import Ask, PlainStyle, Style, StyleLike, as_style

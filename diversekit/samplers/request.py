@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from .._types.candidate import Candidate, Failure
 from .._types.messages import Message, question_of
 from ..errors import DiversekitError
-from ..llm.draw_key import DrawKey
+from ..llm.client import DrawKey
 
 T = TypeVar("T")
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from diversekit import ParallelSampler, SelfConsistency, register_litellm
-from diversekit.llm.litellm.loader import load_litellm
+from diversekit.llm.litellm.route import load_litellm
 from diversekit.testing import ScriptedLLM
 
 QUESTION, ANSWER, N = "What is 9 + 9?", "The answer is 18.", 5

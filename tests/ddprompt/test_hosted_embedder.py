@@ -11,7 +11,7 @@ from diversekit import (
     TriggerRouter,
     track_usage,
 )
-from diversekit.llm.scope import call_scope
+from diversekit.llm.dispatch import call_scope
 from diversekit.testing import ScriptedTransport
 from tests.server import Received, Refusal, Server
 

@@ -6,7 +6,7 @@ import pytest
 
 from diversekit import EnumerationSampler, ParallelSampler, StorageError, track_usage
 from diversekit.llm.cache import ReplyCache
-from diversekit.llm.scope import call_scope
+from diversekit.llm.dispatch import call_scope
 from diversekit.testing import ScriptedLLM
 
 
@@ -54,6 +54,33 @@ async def test_a_list_that_was_stopped_early_replays_whole(path):
     first = await EnumerationSampler(ScriptedLLM(long_list, cache=path)).sample("Hi", n=3)
     again = await EnumerationSampler(ScriptedLLM([], cache=path)).sample("Hi", n=3)
     assert again.texts == first.texts == ["bird 1", "bird 2", "bird 3"]
+
+
+async def test_a_stopped_reply_serves_only_a_watcher_that_stops_too(path):
+    def stop_at(word):
+        return lambda piece: word in piece
+
+    llm = ScriptedLLM("one two six ten", cache=path)
+    assert (await llm.complete("Hi", watch=stop_at("two"))).text == "one two "
+    assert (await llm.complete("Hi", watch=stop_at("two"))).finish_reason == "stopped"
+    assert len(llm.calls) == 1
+    assert (await llm.complete("Hi", watch=stop_at("six"))).text == "one two six "
+    assert (await llm.complete("Hi")).text == "one two six ten"
+    assert (await llm.complete("Hi", watch=stop_at("two"))).complete
+    assert (llm.usage.calls, llm.usage.cache_hits) == (3, 2)
+
+    await llm.complete("Ho", watch=stop_at("two"))
+    assert [reply.text async for _, reply in llm.generate("Ho", 1)] == ["one two six ten"]
+
+
+async def test_cache_as_finds_a_reply_under_a_second_prompt(path):
+    llm = counting(cache=path)
+    await llm.complete("Give 5.")
+    first = await llm.complete("Give 10.", cache_as="Give some.", watch=lambda piece: "1" in piece)
+    assert (first.text, first.finish_reason) == ("reply 1", "stopped")
+    assert await llm.complete("Give 12.", cache_as="Give some.") == first
+    assert (await llm.complete("Give 5.", cache_as="Give some.")).text == "reply 0"
+    assert (await llm.complete("Give 12.")).text == "reply 2"
 
 
 async def test_servers_with_one_model_name_are_kept_apart(path):
@@ -107,6 +134,7 @@ async def test_damaged_foreign_and_newer_files_are_refused_untouched(path):
 async def test_a_full_disk_loses_neither_the_reply_nor_earlier_entries(path):
     llm = ScriptedLLM(["small", "large " * 9000], cache=path)
     await llm.complete("first")
+    await llm.complete("first")  # Reading waits for the write.
     llm._cache._database.execute("PRAGMA max_page_count = 3")
     assert (await llm.complete("second")).text.startswith("large")
     with pytest.raises(StorageError, match="disk is full"):

@@ -14,10 +14,13 @@ from diversekit import (
     ConfigError,
     EnumerationSampler,
     ParallelSampler,
+    PromptTooLongError,
+    QuotaError,
     RequestRejectedError,
     TransientError,
     track_usage,
 )
+from diversekit.llm import choices
 from diversekit.testing import ScriptedLLM
 
 from ..server import Refusal
@@ -34,17 +37,107 @@ async def test_a_server_that_ignores_n_is_fanned_out_and_remembered(server):
     sampler = ParallelSampler(server.llm())
     assert len(set((await sampler.sample("Hi", n=4)).texts)) == 4
     await sampler.sample("Hi", n=2)
-    assert [request.n for request in server.requests] == [4, 1, 1, 1, 1, 1]
+    assert [request.n for request in server.requests] == [4, 3, 1, 1, 1, 1]
 
 
 @pytest.mark.parametrize(
-    ("message", "cap"), [("'n' must be at most 8", 8), ("n > 1 is not supported", 1)]
+    ("message", "cap", "sizes"),
+    [
+        ("'n' must be at most 8", 8, [24, 8, 16, 8, 8]),
+        ("n > 1 is not supported", 1, [24, 1, 23] + [1] * 23),
+    ],
 )
-async def test_a_stated_cap_on_n_is_adopted(server, message, cap):
+async def test_a_stated_cap_on_n_is_adopted(server, message, cap, sizes):
     server.fault = lambda received: Refusal(400, message) if received.n > cap else None
-    samples = await ParallelSampler(server.llm()).sample("Hi", n=16)
-    assert len(samples) == 16
-    assert [request.n for request in server.requests] == [16] + [cap] * (16 // cap)
+    sampler = ParallelSampler(server.llm())
+    assert len(await sampler.sample("Hi", n=24)) == len(await sampler.sample("Hi", n=24)) == 24
+    assert [request.n for request in server.requests] == sizes + [cap] * (24 // cap)
+
+
+async def sizes_for(server, llm, n):
+    """The `n` of each request that one whole set takes."""
+    server.requests.clear()
+    assert [reply.complete async for _, reply in llm.generate("Hi", n)] == [True] * n
+    return [request.n for request in server.requests]
+
+
+@pytest.mark.parametrize("route", ["openai", "hosted_vllm", "gemini"])
+@pytest.mark.parametrize("fault", ["one_choice", "no_choices", Refusal(400, 'Unknown word "n"')])
+async def test_one_mishap_does_not_cap_n(server, route, fault):
+    llm = server.llm(route)
+    for _ in range(3):
+        server.faults(fault)
+        assert await sizes_for(server, llm, 6) == ([6, 5] if fault == "one_choice" else [6, 1, 5])
+    assert await sizes_for(server, llm, 6) == [6]
+
+
+@pytest.mark.parametrize("route", ["openai", "hosted_vllm"])
+async def test_a_server_that_answers_n_with_no_choice_is_asked_for_one(server, route):
+    server.fault = lambda received: "no_choices" if received.n > 1 else None
+    assert await sizes_for(server, server.llm(route), 4) == [4, 1, 3, 1, 1, 1]
+
+
+async def test_a_rejected_prompt_that_quotes_n_caps_nothing(server):
+    llm = server.llm()
+    server.fault = lambda received: Refusal(400, "Flagged: solve for n")
+    for _ in range(3):
+        assert [type(error) async for _, error in llm.generate("Hi", 4)] == [
+            RequestRejectedError
+        ] * 4
+    assert [request.n for request in server.requests] == [4, 1] * 3
+    server.faults()
+    assert await sizes_for(server, llm, 4) == [4]
+
+
+async def test_a_cap_is_lifted_once_the_provider_gives_more(server, monkeypatch):
+    monkeypatch.setattr(choices, "RETEST_EVERY", 3)
+    llm, server.max_n = server.llm(), 1
+    assert await sizes_for(server, llm, 3) == [3, 2, 1]
+    server.max_n = None
+    assert [await sizes_for(server, llm, 2) for _ in range(4)] == [[1, 1], [1, 1], [2], [2]]
+
+
+@pytest.mark.parametrize("error", [AuthError, PromptTooLongError, QuotaError])
+async def test_a_hopeless_error_ends_unsent_requests_and_keeps_those_in_flight(error):
+    failed = asyncio.Event()
+
+    async def script(call):
+        if len(llm.calls) > 1:
+            return error("no")
+        await failed.wait()
+        return "paid for"
+
+    llm, outcomes = ScriptedLLM(script, max_n=1, max_concurrency=2), {}
+    async for slot, outcome in llm.generate("Hi", 9):
+        outcomes[slot] = outcome
+        failed.set()
+    assert outcomes.pop(0).text == "paid for"
+    assert [type(outcome) for outcome in outcomes.values()] == [error] * 8
+    assert llm.usage.calls == len(llm.calls) == 2
+
+
+@pytest.mark.parametrize("max_n", [1, 3])
+async def test_a_cancel_delivers_and_caches_the_replies_that_had_arrived(tmp_path, max_n):
+    answered, got = [], []
+
+    async def script(call):
+        if len(answered) == 3:
+            await asyncio.Event().wait()
+        answered.append(call)
+        if len(answered) == 3:
+            task.cancel()
+        return "paid for"
+
+    async def collect():
+        async for _, reply in ScriptedLLM(script, max_n=max_n, cache=path).generate("Hi", 6):
+            got.append(reply.text)
+
+    path = tmp_path / "cache.db"
+    task = asyncio.create_task(collect())
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    assert got == [r.text async for _, r in ScriptedLLM([], cache=path).generate("Hi", 3)]
+    assert got == ["paid for"] * 3
 
 
 async def test_an_unexplained_rejection_of_n_is_found_out(server):
@@ -64,9 +157,8 @@ async def test_a_bad_request_is_not_retried_or_fanned_out(server):
 
 
 async def test_every_paid_sample_survives_429_503_and_a_failure_for_good(server):
-    server.max_n = 1
     server.faults(None, Refusal(429), Refusal(503), Refusal(400), "no_choices")
-    samples = await ParallelSampler(server.llm()).sample("Hi", n=5)
+    samples = await ParallelSampler(server.llm("anthropic")).sample("Hi", n=5)
     assert sorted(samples.texts) == [f"reply {i}" for i in range(1, 6)]
     assert samples.failures == []
     assert samples.usage.calls == len(server.requests) == 9

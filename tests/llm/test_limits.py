@@ -7,7 +7,7 @@ import pytest
 
 from diversekit import Budget, BudgetExceededError, ConfigError, ParallelSampler
 from diversekit.llm import limits
-from diversekit.llm.scope import call_scope
+from diversekit.llm.dispatch import call_scope
 from diversekit.testing import ScriptedLLM
 
 from ..server import Refusal

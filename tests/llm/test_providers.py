@@ -145,7 +145,8 @@ async def test_only_what_the_user_set_is_sent(server, route):
 
 
 @pytest.mark.parametrize(
-    ("route", "name"), [("anthropic", "seed"), ("gemini", "repetition_penalty")]
+    ("route", "name"),
+    [("anthropic", "seed"), ("anthropic", "presence_penalty"), ("gemini", "repetition_penalty")],
 )
 async def test_a_rejected_parameter_is_named_before_any_call(server, route, name):
     llm = server.llm(route, **{name: 1})

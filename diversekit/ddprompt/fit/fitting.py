@@ -14,7 +14,7 @@ from ..._util.storage import StrPath
 from ...answers.registry import describe_format
 from ...embeddings.local import Embedder, LocalEmbedder, unit_rows
 from ...llm.cache import ReplyCache
-from ...llm.scope import call_scope
+from ...llm.dispatch import call_scope
 from ..index.backends import Device, choose_backend
 from ..index.clustering import cluster
 from ..router_file import Cluster, Fit, Procedure, marks

@@ -46,4 +46,4 @@ class Keeper:
         return found
 
     async def put(self, number: int, request: str, entries: Mapping[int, CachedReply]) -> None:
-        await self._kept[number].put(request, entries)
+        self._kept[number].put(request, entries)

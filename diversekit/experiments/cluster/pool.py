@@ -12,7 +12,7 @@ from ..._types.example import Example
 from ..._types.usage import Usage, record_usage
 from ..._util.concurrency import cancel_all, gather
 from ...errors import ConfigError, DiversekitError
-from ...llm.scope import current_scope
+from ...llm.dispatch import current_scope
 from ..experiment import Experiment
 from ..result import Result
 from ..trial import run_trial

@@ -9,12 +9,11 @@ from typing import Any, cast
 from ...errors import ConfigError
 from ...llm import LLM
 from ...llm.cache import ReplyCache
-from ...llm.dispatch import Dispatcher
-from ...llm.endpoint import Endpoint
+from ...llm.dispatch import CallScope, Dispatcher
 from ...llm.limits import Limits
+from ...llm.litellm.endpoint import Endpoint
 from ...llm.litellm.route import Route
 from ...llm.local.transport import LocalTransport
-from ...llm.scope import Scope
 from ..data import Examples
 from ..experiment import Experiment
 
@@ -31,7 +30,7 @@ class Shipment:
     has_local_model: bool = False
 
     @classmethod
-    def of(cls, experiment: Experiment, scope: Scope) -> "Shipment":
+    def of(cls, experiment: Experiment, scope: CallScope) -> "Shipment":
         """Pack an experiment, whose questions travel one at a time. Blocking."""
         from ray import cloudpickle
 
@@ -61,7 +60,7 @@ class Shipment:
         if isinstance(part, LocalTransport):
             self.has_local_model = True
         elif isinstance(part, Endpoint):
-            prefix = f"{Route(part, None).provider.upper()}_"
+            prefix = f"{Route(part).provider.upper()}_"
             settings = {k: v for k, v in os.environ.items() if k.startswith(prefix)}
             if settings or part.api_key:  # Otherwise each worker uses its own.
                 self.variables[prefix] = settings
@@ -70,5 +69,13 @@ class Shipment:
             return (id(part),)
         elif isinstance(part, Dispatcher):
             self.kept[id(part)] = part
-            return id(part), part.model, part.transport, part.limits, part.timeout, part.retries
+            return (
+                id(part),
+                part.model,
+                part.transport,
+                part.limits,
+                part.timeout,
+                part.retries,
+                part.usd_per_million,
+            )
         return None

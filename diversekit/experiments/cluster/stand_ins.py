@@ -54,7 +54,7 @@ class RemoteCache:
         found: dict[int, CachedReply] = await self._link.ask("get", self._number, request, slots)
         return found
 
-    async def put(self, request: str, entries: Mapping[int, CachedReply]) -> None:
+    def put(self, request: str, entries: Mapping[int, CachedReply]) -> None:
         self._link.tell("put", self._number, request, entries)
 
     async def aclose(self) -> None:

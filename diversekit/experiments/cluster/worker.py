@@ -8,7 +8,7 @@ from typing import Any
 
 from ..._types.example import Example
 from ..._types.usage import Usage, track_usage
-from ...llm.scope import Scope, current_scope
+from ...llm.dispatch import CallScope, current_scope
 from ..result import Result
 from ..trial import run_trial
 from .link import Link
@@ -47,7 +47,7 @@ class Worker:
                 return (RemoteCache if len(part) == 1 else RemoteDispatcher)(link, *part)
 
         self._experiment, journal, namespace, others = Unpacker(io.BytesIO(payload)).load()
-        self._scope = Scope(journal, namespace, admit=others.admit)
+        self._scope = CallScope(journal, namespace, admit=others.admit)
 
     async def run(self, name: str, index: int, example: Example) -> tuple[Result, Usage, Usage]:
         """The result, its cache hits, and what those had cost."""

@@ -16,7 +16,7 @@ from ...ddprompt import FitProgress, TriggerRouter, TriggerSampler
 from ...ddprompt.index.backends import choose_backend
 from ...embeddings.local import as_embedder
 from ...errors import ConfigError, check_count
-from ...llm.scope import call_scope
+from ...llm.dispatch import call_scope
 from ..data import Examples
 from ..folder import RunFolder
 from ..grading import full_cost

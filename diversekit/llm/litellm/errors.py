@@ -2,7 +2,9 @@
 
 import re
 import time
+from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
+from typing import Any
 
 from ...errors import (
     AuthError,
@@ -15,7 +17,7 @@ from ...errors import (
     TransientError,
     UnreachableError,
 )
-from ..endpoint import Endpoint
+from .endpoint import Endpoint
 
 _NO_CREDIT = re.compile(r"insufficient.(quota|credit|balance)|credit balance|billing hard limit")
 _BAD_KEY = re.compile(
@@ -28,12 +30,11 @@ _NO_CONNECTION = re.compile(r"cannot connect|connect call failed|connecterror|co
 _WRAPPING = re.compile(r"^(litellm\.\w+: |\w+(Error|Exception):? ?-? ?|Error code: \d+ - )+")
 
 
-def translate(error: Exception, endpoint: Endpoint) -> DiversekitError:
+def translate(error: Exception, endpoint: Endpoint, params: Mapping[str, Any]) -> DiversekitError:
     """The diversekit error for something that LiteLLM raised. Its text holds no key."""
     kind, status = type(error).__name__, getattr(error, "status_code", None)
-    detail = endpoint.redact(_WRAPPING.sub("", str(error)).partition("\nTraceback")[0])[
-        :600
-    ].strip()
+    detail = _WRAPPING.sub("", str(error)).partition("\nTraceback")[0]
+    detail = endpoint.redact(detail, params)[:600].strip()
     clues = f"{_causes(error)} {getattr(error, 'body', '')}".lower()
 
     if kind == "UnsupportedParamsError":

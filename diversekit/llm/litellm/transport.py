@@ -1,36 +1,47 @@
-"""Hosted APIs and servers, through LiteLLM."""
+"""One attempt at a call through LiteLLM, over connections that belong to one `LLM`."""
 
 import asyncio
+import json
+import os
+from collections.abc import AsyncGenerator, Awaitable, Mapping
 from concurrent.futures import Future
-from dataclasses import replace
+from functools import lru_cache, partial
 from typing import Any
 
 from ..._util.concurrency import Threads
-from ..._util.describe import secrets_in
 from ...errors import DiversekitError
-from ..endpoint import Endpoint
 from ..transport import Call, Completion, Transport
-from .connections import Connections
+from .endpoint import Endpoint
 from .errors import translate
 from .replies import read_response, read_stream
 from .route import Route
 
 # The dispatcher keeps the real deadline; LiteLLM's own must only not come first.
 _NO_TIMEOUT = 7 * 24 * 3600.0
+_CONNECT_SECONDS = 5.0
+
+# The routes known to accept LiteLLM's HTTP handler as `client`. Others use LiteLLM's own pool.
+_HANDLER_PROVIDERS = ("hosted_vllm", "anthropic", "gemini", "ollama_chat")
 
 _setup_thread = Threads(1, "import")
 
 
 class LiteLLMTransport(Transport):
-    def __init__(self, endpoint: Endpoint, usd_per_million: tuple[float, float] | None) -> None:
+    def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._own_price = usd_per_million
         self._setup: Future[None] | None = None
         self._ready = False
         self._router: Any = None
 
     def __reduce__(self) -> tuple[object, ...]:
-        return type(self), (self._endpoint, self._own_price)
+        return type(self), (self._endpoint,)
+
+    async def check(self, params: Mapping[str, Any]) -> None:
+        await self.prepare()
+        if params:
+            if not (checking := self._checking(json.dumps(params))).done():
+                await asyncio.shield(asyncio.wrap_future(checking))
+            checking.result()
 
     async def prepare(self) -> None:
         if not self._ready:
@@ -39,8 +50,12 @@ class LiteLLMTransport(Transport):
             self._ready = True
 
     def _set_up(self) -> None:
-        self._route = Route(self._endpoint, self._own_price)
+        self._route = Route(self._endpoint)
         self.usd_per_million = self._route.usd_per_million
+        # Once for each set of parameters, and on a thread, since LiteLLM may import or look up.
+        self._checking = lru_cache(
+            lambda params: _setup_thread.submit(self._route.check, json.loads(params))
+        )
         self._connections = Connections(self._endpoint, self._route)
         if not self._route.takes_n:
             self.max_n = 1
@@ -59,22 +74,20 @@ class LiteLLMTransport(Transport):
         )
 
     async def send(self, call: Call) -> Completion:
-        arguments = self._route.arguments(call.params) | await self._call_arguments(call)
+        arguments = await self._arguments(call)
         try:
             response = await (self._router or self._route.litellm).acompletion(**arguments)
-            if call.watch:
-                return await read_stream(response, call.watch)
-            completion = read_response(response)
+            return (
+                await read_stream(response, call.watch) if call.watch else read_response(response)
+            )
         except DiversekitError:
             raise
         except Exception as error:
             # Not chained: a server may have echoed the key into LiteLLM's error.
-            endpoint = replace(self._endpoint, other_secrets=(*secrets_in(call.params),))
-            raise translate(error, endpoint) from None
-        return replace(completion, cost=None) if self._own_price else completion
+            raise translate(error, self._endpoint, call.params) from None
 
-    async def _call_arguments(self, call: Call) -> dict[str, Any]:
-        arguments = {
+    async def _arguments(self, call: Call) -> dict[str, Any]:
+        arguments = call.params | {
             "model": self._endpoint.model,
             "messages": [dict(message) for message in call.messages],  # LiteLLM edits them.
             "timeout": _NO_TIMEOUT,
@@ -82,6 +95,8 @@ class LiteLLMTransport(Transport):
             "num_retries": 0,
             "caching": False,
         }
+        if self._route.provider.startswith("ollama") and "repetition_penalty" in arguments:
+            arguments["repeat_penalty"] = arguments.pop("repetition_penalty")
         if client := await self._connections.client():
             arguments["client"] = client
         if not self._router:
@@ -102,3 +117,64 @@ class LiteLLMTransport(Transport):
         if self._router:
             (getattr(self._router, "retire", None) or self._router.discard)()  # Renamed in LiteLLM.
             self._router, self._setup, self._ready = None, None, False
+
+
+class Connections:
+    """One HTTP client per event loop, closed by `aclose` or else when its loop shuts down."""
+
+    def __init__(self, endpoint: Endpoint, route: Route) -> None:
+        self._endpoint = endpoint
+        self._route = route
+        self._open: dict[asyncio.AbstractEventLoop, tuple[AsyncGenerator[None, None], Any]] = {}
+
+    async def client(self) -> Any:
+        """What to pass to LiteLLM as `client` on the running loop, or `None`."""
+        loop = asyncio.get_running_loop()
+        if loop not in self._open:
+            # Making one reads certificates and imports modules, so a thread does it.
+            making = loop.run_in_executor(None, self._new_client)
+            self._open = {k: v for k, v in list(self._open.items()) if not k.is_closed()}
+            self._open[loop] = (keeper := _close_at_end(making)), making
+            await anext(keeper)
+        return await asyncio.shield(self._open[loop][1])
+
+    async def aclose(self) -> None:
+        if entry := self._open.pop(asyncio.get_running_loop(), None):
+            await entry[0].aclose()
+
+    def _new_client(self) -> Any:
+        from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
+        from openai import AsyncOpenAI
+
+        provider, bases = self._route.provider, self._endpoint.api_bases
+        hooks = {"request": [_limit_connect_time], "response": [partial(_in_turn, asyncio.Lock())]}
+        handler = AsyncHTTPHandler(event_hooks=hooks)
+        if provider in _HANDLER_PROVIDERS:
+            return handler
+        key = self._route.api_key or self._route.litellm.api_key or os.environ.get("OPENAI_API_KEY")
+        if provider != "openai" or len(bases) > 1 or not key:
+            return None
+        base = bases[0] if bases else self._route.litellm.api_base or os.getenv("OPENAI_API_BASE")
+        client = AsyncOpenAI(api_key=key, base_url=base, http_client=handler.client, max_retries=0)
+        client.chat.completions.with_raw_response  # noqa: B018 (imports them)
+        client.diversekit_handler = handler  # type: ignore[attr-defined]  # It closes when dropped.
+        return client
+
+
+async def _close_at_end(making: Awaitable[Any]) -> AsyncGenerator[None, None]:
+    """A loop finalises its unfinished async generators, which is asyncio's only shutdown hook."""
+    try:
+        yield
+    finally:
+        if (client := await making) is not None:
+            await client.close()
+
+
+async def _limit_connect_time(request: Any) -> None:
+    request.extensions["timeout"] = {**request.extensions["timeout"], "connect": _CONNECT_SECONDS}
+
+
+async def _in_turn(turnstile: asyncio.Lock, response: Any) -> None:
+    """One response per turn of the loop. LiteLLM takes a millisecond or two over each."""
+    async with turnstile:
+        await asyncio.sleep(0)

@@ -17,18 +17,6 @@ from ...errors import ConfigError, PromptTooLongError
 from ..transport import Call
 
 DEFAULT_MAX_TOKENS = 2048
-_SUPPORTED = {
-    *("temperature", "top_k", "top_p", "min_p", "repetition_penalty", "seed", "stop", "logprobs"),
-    *("max_tokens", "max_completion_tokens", "chat_template_kwargs", "response_format"),
-}
-
-
-def check_params(params: Mapping[str, Any]) -> None:
-    if unknown := sorted(params.keys() - _SUPPORTED):
-        raise ConfigError(
-            f"A local/ model does not take {', '.join(unknown)}. "
-            f"It takes {', '.join(sorted(_SUPPORTED))}."
-        )
 
 
 class TokenSampler:
@@ -113,7 +101,6 @@ class LocalModel:
         self._control_token = re.compile("|".join(map(re.escape, controls)) or "(?!)")
 
     def rows_for(self, call: Call) -> list[Row]:
-        check_params(call.params)
         prompt = self._encode(call)
         room = self._context - len(prompt)
         if room < 1:

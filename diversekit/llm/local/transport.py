@@ -1,19 +1,24 @@
 """A Hugging Face model in this process."""
 
 import asyncio
+from collections.abc import Mapping
 from concurrent.futures import Future
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..._util.batching import Batcher
 from ..._util.concurrency import Threads
 from ..._util.extras import require
-from ...errors import LLMError
+from ...errors import ConfigError, LLMError
 from ..transport import STOPPED, Call, Completion, Transport
 
 if TYPE_CHECKING:
     from .model import Row
 
 _BATCH_ROWS = 32
+_SUPPORTED = {
+    *("temperature", "top_k", "top_p", "min_p", "repetition_penalty", "seed", "stop", "logprobs"),
+    *("max_tokens", "max_completion_tokens", "chat_template_kwargs", "response_format"),
+}
 
 
 class LocalTransport(Transport):
@@ -27,7 +32,14 @@ class LocalTransport(Transport):
         self._loading: Future[None] | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
-        return type(self), (self._name,), {"usd_per_million": self.usd_per_million}
+        return type(self), (self._name,)
+
+    async def check(self, params: Mapping[str, Any]) -> None:
+        if unknown := sorted(params.keys() - _SUPPORTED):
+            raise ConfigError(
+                f"A local/ model does not take {', '.join(unknown)}. "
+                f"It takes {', '.join(sorted(_SUPPORTED))}."
+            )
 
     async def prepare(self) -> None:
         self._loading = self._loading or self._thread.submit(self._load)

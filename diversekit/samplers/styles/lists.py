@@ -6,7 +6,7 @@ from typing import Any
 
 from ..._types.candidate import Candidate
 from ..._types.messages import Message, rewrite_question
-from ...llm.params import schema_format
+from ...llm.transport import schema_format
 from .json_items import array_schema, json_items, json_objects
 from .numbered_items import numbered_items
 from .style import Ask, Style

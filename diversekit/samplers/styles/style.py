@@ -7,7 +7,7 @@ from typing import Any
 
 from ..._types.candidate import Candidate
 from ..._types.messages import Message, question_of
-from ...llm.params import schema_format
+from ...llm.transport import schema_format
 
 
 @dataclass(frozen=True)

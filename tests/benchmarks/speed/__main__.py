@@ -7,7 +7,7 @@ import argparse
 import asyncio
 import os
 
-from diversekit.llm.litellm.loader import load_litellm
+from diversekit.llm.litellm.route import load_litellm
 
 from . import commands, local, overhead, queue, votes
 

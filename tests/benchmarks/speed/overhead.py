@@ -8,7 +8,7 @@ from functools import partial
 from statistics import median
 
 import diversekit as dk
-from diversekit.llm.litellm.loader import load_litellm
+from diversekit.llm.litellm.route import load_litellm
 
 from .. import adapters
 from .mock import mock

@@ -2,10 +2,12 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from ..errors import ConfigError
+from ..._util.describe import secrets_in
+from ...errors import ConfigError
 
 _NO_KEY = "no-key"
 
@@ -15,7 +17,6 @@ class Endpoint:
     model: str
     api_bases: tuple[str, ...] = ()
     api_key: str | None = None
-    other_secrets: tuple[str, ...] = ()
 
     @classmethod
     def checked(
@@ -52,10 +53,12 @@ class Endpoint:
             return self.api_key or None
         return _NO_KEY
 
-    def redact(self, text: str) -> str:
+    def redact(self, text: str, params: Mapping[str, Any] | None = None) -> str:
         """Remove keys, which a server may echo in its errors, and passwords in URLs."""
-        held = [v for k, v in os.environ.items() if k.endswith("_API_KEY") and len(v) >= 8]
-        for key in filter(None, [self.api_key, *self.other_secrets, *held]):
+        held = [value for name, value in os.environ.items() if name.endswith("_API_KEY")]
+        words = " ".join([*held, *secrets_in(params)]).split()
+        # A short word, such as "Bearer", is no key, and may well be part of the message.
+        for key in filter(None, [self.api_key, *(word for word in words if len(word) >= 8)]):
             text = re.sub(rf"(?<![A-Za-z]){re.escape(key)}(?![A-Za-z])", "***", text)
         return re.sub(r"(?<=://)[^/@\s]+@|(?<=[?&]key=)[^&\s]+", "", text)
 
