@@ -155,6 +155,12 @@ async def test_a_rejected_parameter_is_named_before_any_call(server, route, name
     assert llm.usage.calls == len(server.requests) == 0
 
 
+@every_route
+async def test_litellms_own_parameters_are_not_refused(server, route):
+    llm = server.llm(route, metadata={"job": "a"}, extra_headers={"X-Job": "a"})
+    assert (await llm.complete("Hi")).complete
+
+
 async def test_the_hosts_litellm_settings_change_nothing(server, monkeypatch):
     monkeypatch.setattr(litellm, "drop_params", True)
     monkeypatch.setattr(litellm, "num_retries", 3)

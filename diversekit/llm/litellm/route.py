@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import inspect
 import os
 import sys
 import threading
@@ -69,8 +70,11 @@ class Route:
         if params.get("drop_params"):
             return
 
+        # The others, such as `metadata`, are LiteLLM's own or pass through unchecked.
+        known = params.keys() & inspect.signature(self.litellm.get_optional_params).parameters
+
         def sent(without: str | None = None) -> object:
-            rest = {name: value for name, value in params.items() if name != without}
+            rest = {name: params[name] for name in known - {without}}
             return self.litellm.get_optional_params(
                 **rest,
                 model=self._name.removeprefix("responses/"),
