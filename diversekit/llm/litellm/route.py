@@ -70,11 +70,11 @@ class Route:
         if params.get("drop_params"):
             return
 
-        # The others, such as `metadata`, are LiteLLM's own or pass through unchecked.
+        # Headers and other parameters, such as `metadata`, are not checked in a real call.
         known = params.keys() & inspect.signature(self.litellm.get_optional_params).parameters
 
         def sent(without: str | None = None) -> object:
-            rest = {name: params[name] for name in known - {without}}
+            rest = {name: params[name] for name in known - {without, "extra_headers"}}
             return self.litellm.get_optional_params(
                 **rest,
                 model=self._name.removeprefix("responses/"),
