@@ -1,0 +1,114 @@
+"""Files that release 0.1.0 wrote open whole, and resume without buying anything again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from diversekit import ConfigError, Report, Samples, StorageError, TriggerRouter
+
+from . import jobs
+
+
+@pytest.fixture(scope="module")
+def originals(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("version-1")
+    shutil.unpack_archive(Path(__file__).with_name("version-1.zip"), folder)
+    return folder
+
+
+@pytest.fixture
+def files(originals, tmp_path):
+    return shutil.copytree(originals, tmp_path / "files")
+
+
+@pytest.fixture
+def model():
+    return jobs.Model(prefix="new")
+
+
+def test_saved_samples_open_whole(originals):
+    samples = Samples.load(originals / "finished/saved.jsonl")
+    assert samples.texts == samples.answers == ["old0", "old2"]
+    assert [failure.cause for failure in samples.failures] == ["BudgetExceededError"]
+    assert (samples.usage.calls, samples.cursor.slots) == (2, {"": 3})
+
+
+@pytest.mark.parametrize("name", jobs.SAMPLERS)
+async def test_a_file_of_any_sampler_is_kept_and_grows(originals, tmp_path, model, name):
+    path = shutil.copy(originals / f"finished/{name}.jsonl", tmp_path)
+    with open(path) as file:
+        before = [json.loads(line)["text"] for line in file.readlines()[1:]]
+    assert (await jobs.sample_file(name, model, path)).texts == before
+    assert (len(before), model.replies) == (2, 0)
+    for n in 3, 4:
+        await jobs.sample_file(name, model, path, n=n)
+        texts = Samples.load(path).texts
+        assert (texts[:2], len(texts)) == (before, n)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("list", {"prompt": "Name a fish."}),
+        ("list", {"seed": 2}),
+        ("list", {"model": "another"}),
+        ("list", {"temperature": 1}),
+        ("list", {"extra_query": {"code": "another"}}),
+        ("compact", {}),
+        ("turns", {}),
+    ],
+)
+async def test_a_file_still_refuses_another_job(files, model, name, change):
+    with pytest.raises(StorageError, match="another prompt"):
+        await jobs.sample_file(name, model, files / "finished/list.jsonl", n=3, **change)
+
+
+@pytest.mark.parametrize("name", jobs.KILLED)
+async def test_a_finished_job_buys_nothing(files, model, name):
+    result = await jobs.KILLED[name][0](model, files / "finished" / name)
+    assert (model.replies, getattr(result, "exit_code", 0)) == (0, 0)
+
+
+@pytest.mark.parametrize("name", jobs.KILLED)
+async def test_a_killed_job_buys_only_the_rest(files, model, name):
+    job, bought = jobs.KILLED[name]
+    whole = json.loads((files / "finished/replies.json").read_text())[name]
+    for _ in range(2):  # The second time, from the files as today's code left them.
+        result = await job(model, files / "killed" / name)
+        assert (model.replies, getattr(result, "complete", True)) == (whole - bought, True)
+
+
+def test_killed_files_open(files):
+    assert Samples.load(files / "killed/command").texts == ["old0", "old2"]
+    report = Report.load(files / "killed/samplers")
+    assert [s.scored for s in report.runs[0].strategies.values()] == [2, 2, 1, 1]
+
+
+@pytest.mark.parametrize("name", ["samplers", "selectors", "trained"])
+def test_a_run_reports_what_it_did_then(files, name):
+    then = json.loads((files / "finished" / name / "report.json").read_text())["runs"][0]
+    now = Report.load(files / "finished" / name).runs[0]
+    assert list(now.strategies) == list(then["strategies"])
+    for strategy, summary in then["strategies"].items():
+        means = {metric: e.mean for metric, e in now.strategies[strategy].metrics.items()}
+        assert means == {metric: e["mean"] for metric, e in summary["metrics"].items()}
+
+
+async def test_a_run_still_refuses_another_configuration(files, model):
+    with pytest.raises(ConfigError, match=r"temperature was 0\.5 and is now 1"):
+        await jobs.run_of_samplers(model, files / "killed/samplers", temperature=1)
+    with pytest.raises(ConfigError, match="scorer"):
+        await jobs.run_of_selectors(model, files / "killed/selectors", lambda c: c.slot)
+
+
+async def test_a_router_opens_whole(files):
+    router = TriggerRouter.load(files / "finished/router.json", embedder=jobs.embed, device="cpu")
+    routes = [await router.route(example.question) for example in jobs.SUMS[:2]]
+    assert {route.cluster for route in routes} == {0, 1}
+    router.save(files / "again.json")
+    then, now = (
+        json.loads((files / n).read_text()) for n in ("finished/router.json", "again.json")
+    )
+    assert now == then
