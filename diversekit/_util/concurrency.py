@@ -4,12 +4,17 @@ import asyncio
 import contextvars
 import inspect
 import os
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from collections import deque
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import aclosing
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+U = TypeVar("U")
+
+_MOST_WAITING = 1024
+_GRACE_SECONDS = 2
 
 
 class Threads:
@@ -41,9 +46,10 @@ async def call_user(function: Callable[..., Any], *args: Any) -> Any:
 async def cancel_all(tasks: Iterable["asyncio.Future[Any]"]) -> None:
     """Cancel tasks and wait until they have closed their requests."""
     tasks = list(tasks)
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
+    running = [task for task in tasks if task.cancel()]
+    ended = asyncio.gather(*tasks, return_exceptions=True)  # It also takes note of their errors.
+    if running:
+        await ended
 
 
 async def gather(awaitables: Iterable[Awaitable[T]]) -> list[T]:
@@ -56,37 +62,118 @@ async def gather(awaitables: Iterable[Awaitable[T]]) -> list[T]:
         raise
 
 
-async def merge(
+async def pushed(
+    produce: Callable[[Callable[[T], None]], Coroutine[Any, Any, object]],
+) -> AsyncGenerator[T, None]:
+    """Run `produce(put)` in a task, and yield what it puts. It never waits for the consumer.
+
+    A cancellation is raised only after all that was put has been yielded, since it is paid for.
+    """
+    items: deque[T] = deque()
+    changed = asyncio.Event()
+
+    def put(item: T) -> None:
+        items.append(item)
+        changed.set()
+
+    producing = asyncio.create_task(produce(put))
+    producing.add_done_callback(lambda _: changed.set())
+    try:
+        while items or not producing.done():
+            await changed.wait()
+            changed.clear()
+            while items:
+                yield items.popleft()
+        producing.result()
+    except asyncio.CancelledError:
+        await cancel_all([producing])
+        while items:
+            yield items.popleft()
+        raise
+    finally:
+        await cancel_all([producing])
+
+
+def merge(
     sources: Iterable[AsyncGenerator[T, None]] | AsyncGenerator[AsyncGenerator[T, None], None],
 ) -> AsyncGenerator[T, None]:
     """Run generators at once and yield their items on arrival. Closing this closes them all."""
-    arrivals: asyncio.Queue[tuple[T] | asyncio.Task[None]] = asyncio.Queue()
-    running: set[asyncio.Task[None]] = set()
 
-    def start(source: AsyncGenerator[Any, None], handle: Callable[[Any], None]) -> None:
-        async def drain() -> None:
+    async def produce(put: Callable[[T], None]) -> None:
+        running: set[asyncio.Task[None]] = set()
+        finished: asyncio.Queue[asyncio.Task[None]] = asyncio.Queue()
+
+        def start(source: AsyncGenerator[Any, None], handle: Callable[[Any], None] = put) -> None:
+            running.add(task := asyncio.create_task(_drain(source, handle)))
+            task.add_done_callback(finished.put_nowait)
+
+        try:
+            if isinstance(sources, AsyncGenerator):
+                start(sources, start)
+            else:
+                for source in sources:
+                    start(source)
+            while running:
+                running.remove(task := await finished.get())
+                task.result()
+        finally:
+            await cancel_all(running)
+
+    return pushed(produce)
+
+
+def in_batches(
+    source: AsyncGenerator[T, None], work: Callable[[list[T]], Awaitable[Iterable[U]]]
+) -> AsyncGenerator[U, None]:
+    """Yield what `work` makes of the items that are waiting, while `source` keeps running.
+
+    However the source ends, the items that it gave are still worked through.
+    """
+
+    async def produce(put: Callable[[U], None]) -> None:
+        waiting: list[T] = []
+        worker: asyncio.Task[None] | None = None
+
+        async def work_through() -> None:
+            while waiting:
+                batch, waiting[:] = waiting[:], []
+                for result in await work(batch):
+                    put(result)
+
+        patience = None
+        try:
             async with aclosing(source):
                 async for item in source:
-                    handle(item)
+                    waiting.append(item)
+                    if worker is None or worker.done():
+                        _ = worker and worker.result()
+                        worker = asyncio.create_task(work_through())
+                    if len(waiting) >= _MOST_WAITING:
+                        await asyncio.shield(worker)
+        except asyncio.CancelledError:
+            patience = _GRACE_SECONDS
+            raise
+        finally:
+            if worker:
+                await _finish(worker, patience)
 
-        running.add(task := asyncio.create_task(drain()))
-        task.add_done_callback(arrivals.put_nowait)
+    return pushed(produce)
 
-    def start_source(source: AsyncGenerator[T, None]) -> None:
-        start(source, lambda item: arrivals.put_nowait((item,)))
 
-    if isinstance(sources, AsyncGenerator):
-        start(sources, start_source)
-    else:
-        for source in sources:
-            start_source(source)
+async def _drain(source: AsyncGenerator[T, None], handle: Callable[[T], None]) -> None:
+    async with aclosing(source):
+        async for item in source:
+            handle(item)
+
+
+async def _finish(task: asyncio.Task[None], seconds: float | None) -> None:
+    """Wait for a task. After a cancellation, wait only briefly."""
     try:
-        while running:
-            arrival = await arrivals.get()
-            if isinstance(arrival, tuple):
-                yield arrival[0]
-            else:
-                running.remove(arrival)
-                arrival.result()
+        await asyncio.wait([task], timeout=seconds)
+    except asyncio.CancelledError:
+        await asyncio.wait([task], timeout=_GRACE_SECONDS)
+        raise
     finally:
-        await cancel_all(running)
+        await cancel_all([task])
+    if seconds is None:
+        task.result()

@@ -5,12 +5,12 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Literal
 
-from .._types.candidate import Candidate
 from .._util.digest import digest
 from ..answers.format import AnswerFormatLike
 from ..errors import ConfigError
 from ..llm import LLM
 from ..samplers import DrawRequest
+from ..samplers.base import Outcome
 from .router import Route, TriggerRouter
 from .trigger_sampler import TriggerSampler, Wording
 
@@ -60,7 +60,7 @@ class DDPromptSampler(TriggerSampler):
                 "The router ranks triggers for %r, not %r.", router.model, self.llm.model
             )
 
-    async def draw(self, request: DrawRequest) -> AsyncGenerator[Candidate, None]:
+    async def draw(self, request: DrawRequest) -> AsyncGenerator[Outcome, None]:
         if self.pick == "cluster":
             routes: dict[str, Route] = request.memo(dict)  # Later waves do not embed again.
             if request.question not in routes:
@@ -74,5 +74,5 @@ class DDPromptSampler(TriggerSampler):
             shuffled = sorted(self.triggers, key=lambda trigger: digest(lot, trigger))
             drawn = self.draw_in_turn(request, shuffled[: self.router.k])
         async with aclosing(drawn):
-            async for candidate in drawn:
-                yield candidate
+            async for outcome in drawn:
+                yield outcome

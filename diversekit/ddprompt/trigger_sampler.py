@@ -12,6 +12,7 @@ from ..errors import ConfigError, DiversekitError, TransientError
 from ..llm import LLM
 from ..llm.client import DrawKey
 from ..samplers import Ask, DrawRequest
+from ..samplers.base import Outcome, unfinished
 from ..samplers.model_sampler import ModelSampler
 from .kojima import KojimaStyle, answer_cue
 from .triggers import TRIGGERS, checked_triggers
@@ -51,12 +52,12 @@ class TriggerSampler(ModelSampler):
         self.default_n = len(self.triggers)
         self.independent = len(self.triggers) == 1
 
-    def draw(self, request: DrawRequest) -> AsyncGenerator[Candidate, None]:
+    def draw(self, request: DrawRequest) -> AsyncGenerator[Outcome, None]:
         return self.draw_in_turn(request, self.triggers)
 
     def draw_in_turn(
         self, request: DrawRequest, triggers: Sequence[str], **meta: Any
-    ) -> AsyncGenerator[Candidate, None]:
+    ) -> AsyncGenerator[Outcome, None]:
         """Fill the next slots, with one request for all those that share a trigger."""
         count, k = request.wanted or len(triggers), len(triggers)
         first = request.take_slots(count).slot
@@ -67,7 +68,7 @@ class TriggerSampler(ModelSampler):
 
     async def _draw(
         self, request: DrawRequest, trigger: str, slots: range, meta: dict[str, Any]
-    ) -> AsyncGenerator[Candidate, None]:
+    ) -> AsyncGenerator[Outcome, None]:
         # Each trigger numbers its own draws, so that they are consecutive and share a request.
         key = request.key(slots.start // slots.step)
         meta = {"trigger": trigger, **meta}
@@ -77,14 +78,16 @@ class TriggerSampler(ModelSampler):
         else:
             ask = self.ask(request)
             ask = replace(ask, instruction="\n\n".join(filter(None, (ask.instruction, trigger))))
-            drawn = self.draw_independently(request, ask, key, len(slots), **meta)
+            drawn = self.draw_replies(request, ask, key, len(slots), **meta)
         async with aclosing(drawn):
-            async for candidate in drawn:
-                yield candidate.model_copy(update={"slot": slots[candidate.slot - key.slot]})
+            async for each in drawn:
+                if isinstance(each, Candidate):
+                    each = each.model_copy(update={"slot": slots[each.slot - key.slot]})
+                yield each
 
     async def _draw_as_kojima(
         self, request: DrawRequest, trigger: str, key: DrawKey, meta: dict[str, Any]
-    ) -> AsyncGenerator[Candidate, None]:
+    ) -> AsyncGenerator[Outcome, None]:
         """As in the original, a reply that reached `max_tokens` is used as far as it goes."""
         cue = answer_cue(self.expect, request.question)
 
@@ -95,15 +98,18 @@ class TriggerSampler(ModelSampler):
                 raise TransientError(f"The server broke off its reply ({reply.finish_reason}).")
             return reply
 
-        reply = answer = None
         try:
-            reply = final = await continue_from(trigger or cue[0].upper() + cue[1:])
-            if trigger:
-                final = await continue_from(f"{trigger} {reply.text.strip()}\nTherefore, {cue}")
-                meta = meta | {"follow_up": final.text}
-            answer = await self.read_answer(final, request)
+            final = await continue_from(trigger or cue[0].upper() + cue[1:])
         except DiversekitError as error:
-            request.fail(error)
-            meta = meta | {"error": Failure.from_error(error).model_dump()}
-        if reply:
-            yield Candidate(**dict(reply), answer=answer, slot=key.slot, meta=meta)
+            yield Failure.from_error(error)
+            return
+        candidate = Candidate(**dict(final), answer=None, slot=key.slot, meta=meta)
+        try:
+            if trigger:
+                final = await continue_from(f"{trigger} {final.text.strip()}\nTherefore, {cue}")
+                meta = meta | {"follow_up": final.text}
+        except DiversekitError as error:
+            yield unfinished(candidate, error, request)
+        else:
+            answer = await self.read_answer(final, request)
+            yield candidate.model_copy(update={"answer": answer, "meta": meta})

@@ -2,13 +2,12 @@
 
 from .base import Sampler
 from .distinct import DistinctSampler
-from .drawing import NoCandidatesError
+from .drawing import DrawRequest, NoCandidatesError
 from .enumeration import EnumerationSampler
 from .iterative import IterativeSampler
 from .mixture import MixtureSampler
 from .parallel import ParallelSampler
 from .planned import PlannedSampler
-from .request import DrawRequest
 from .styles import Ask, Style, Template
 from .to_file import sample_to_file
 

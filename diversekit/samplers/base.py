@@ -1,21 +1,25 @@
 """The base class of every sampler."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Iterable, Mapping
+from collections.abc import AsyncGenerator, Collection, Iterable, Mapping
 from contextlib import aclosing
-from typing import Any, Never, TypedDict, Unpack
+from functools import partial
+from typing import Any, Never, Self, TypeAlias, TypedDict, Unpack
 
 from .._types.candidate import Candidate, Failure, Reply
 from .._types.messages import Prompt, as_messages
-from .._types.samples import Samples
+from .._types.samples import Cursor, Samples
+from .._util.concurrency import in_batches, pushed
 from .._util.describe import describe
+from .._util.digest import digest
 from .._util.sync import run_sync
 from ..answers.format import AnswerFormat, AnswerFormatLike, as_format
 from ..errors import ConfigError, DiversekitError
 from ..llm.transport import checked_params
-from .drawing import Drawing
-from .request import DrawRequest
-from .stream import SampleStream
+from .drawing import Drawing, DrawRequest, Ledger, Refill
+
+Outcome: TypeAlias = Candidate | Failure
+"""What comes of one draw."""
 
 
 class DrawOptions(TypedDict, total=False):
@@ -47,8 +51,11 @@ class Sampler(ABC):
         self.expect = None if expect is None else as_format(expect)
 
     @abstractmethod
-    def draw(self, request: DrawRequest) -> AsyncGenerator[Candidate | str, None]:
-        """Yield up to `request.wanted` candidates, or their texts. The caller tops up."""
+    def draw(self, request: DrawRequest) -> AsyncGenerator[Outcome | str, None]:
+        """Make up to `request.wanted` draws, once. The caller asks again for what is missing.
+
+        Yield a candidate or a text for each, or the `Failure` that explains why there is none.
+        """
 
     def check(self, params: Mapping[str, Any]) -> None:  # noqa: B027
         """Raise `ConfigError` for parameters that this sampler cannot work with."""
@@ -73,7 +80,7 @@ class Sampler(ABC):
 
     def stream(
         self, prompt: Prompt, n: int | None = None, **options: Unpack[DrawOptions]
-    ) -> SampleStream:
+    ) -> "SampleStream":
         """`sample`, giving each candidate as soon as it is complete."""
         return SampleStream(self.start(prompt, **options), self.default_n if n is None else n)
 
@@ -85,42 +92,39 @@ class Sampler(ABC):
         seed: int | None = None,
         top_up: bool = True,
         params: Mapping[str, Any] | None = None,
+        keep: Collection[str] = (),
         **unknown: Never,
     ) -> Drawing:
-        """Begin a set that the caller fills in waves, as early stopping does."""
+        """Begin a set that the caller fills in waves, as a vote does. See `DrawRequest.keep`."""
         if unknown:
             raise ConfigError(
                 f"Unknown option. If it is for the model, pass params={unknown!r:.80}."
             )
+        if seed is not None and type(seed) is not int:
+            raise ConfigError(f"seed must be a whole number, not {seed!r}.")
         params = checked_params(params or {})
         self.check(params)
-        messages = as_messages(prompt)
-        return Drawing(self.attempt, messages, seen=seen, seed=seed, top_up=top_up, params=params)
-
-    async def candidates(self, request: DrawRequest) -> AsyncGenerator[Candidate, None]:
-        """`draw`, with the answers read. A wrapper calls this on the sampler that it wraps."""
-        async with aclosing(self.draw(request)) as drawn:
-            async for item in drawn:
-                candidate = Candidate(text=item) if isinstance(item, str) else item
-                if self.expect and "answer" not in candidate.model_fields_set:
-                    answer = await self.read_answer(candidate, request)
-                    if answer is None and self.expect.json_schema and not candidate.tool_calls:
-                        message = "The reply did not follow the schema."
-                        request.fail(
-                            Failure(cause="unreadable", message=message, text=candidate.text)
-                        )
-                        continue
-                    candidate = candidate.model_copy(update={"answer": answer})
-                yield candidate
+        earlier, cursor = _starting_point(seen)
+        ledger = Ledger(seed, dict(cursor.slots), Refill(self.repeats_by_chance), top_up)
+        first = DrawRequest(as_messages(prompt), None, earlier, params, cursor.root, ledger, keep)
+        return Drawing(self.attempt, first)
 
     async def attempt(self, request: DrawRequest) -> AsyncGenerator[Candidate, None]:
-        """`candidates`, reporting an error instead of raising it, so that other draws go on."""
+        """The candidates of one `draw`, with their answers read. Failures go to `request.fail`.
+
+        A wrapper calls this on the sampler that it wraps.
+        """
         try:
-            async with aclosing(self.candidates(request)) as drawn:
-                async for candidate in drawn:
-                    yield candidate
+            async with aclosing(self._outcomes(request)) as outcomes:
+                async for outcome in outcomes:
+                    if isinstance(outcome, Failure):
+                        request.fail(outcome)
+                    else:
+                        yield Candidate(text=outcome) if isinstance(outcome, str) else outcome
         except DiversekitError as error:
             request.fail(error)
+
+    candidates = attempt
 
     async def read_answer(self, reply: Reply, request: DrawRequest) -> Any:
         """The answer that `expect` reads, or `None`."""
@@ -130,3 +134,69 @@ class Sampler(ABC):
         """This sampler's configuration as plain JSON, without any key."""
         description: dict[str, Any] = describe(self)
         return description
+
+    @property
+    def repeats_by_chance(self) -> bool:
+        """Whether a repeat is only bad luck, so that it takes more of them to give up."""
+        return self.independent
+
+    def _outcomes(self, request: DrawRequest) -> AsyncGenerator[Outcome | str, None]:
+        drawn = self.draw(request)
+        return in_batches(drawn, partial(self._read, request)) if self.expect else drawn
+
+    async def _read(self, request: DrawRequest, drawn: list[Outcome | str]) -> list[Outcome]:
+        outcomes = [Candidate(text=item) if isinstance(item, str) else item for item in drawn]
+        for at, candidate in enumerate(outcomes):
+            if isinstance(candidate, Failure) or "answer" in candidate.model_fields_set:
+                continue
+            answer = await self.read_answer(candidate, request)
+            outcomes[at] = candidate.model_copy(update={"answer": answer})
+            exempt = candidate.tool_calls or candidate.meta.get("refused")
+            if answer is None and self.expect and self.expect.json_schema and not exempt:
+                message = "The reply did not follow the schema."
+                outcomes[at] = Failure(cause="unreadable", message=message, text=candidate.text)
+        return outcomes
+
+
+class SampleStream:
+    """Use with `async with` and `async for`. Leaving the block closes the open requests."""
+
+    def __init__(self, drawing: Drawing, count: int | None) -> None:
+        self.drawing = drawing
+        self._arrivals: AsyncGenerator[Candidate, None] = pushed(partial(drawing.fill, count))
+
+    @property
+    def samples(self) -> Samples:
+        """What has come so far, with its usage and cursor."""
+        return self.drawing.so_far()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Candidate:
+        if candidate := await anext(self._arrivals, None):
+            return candidate
+        self.drawing.result()
+        raise StopAsyncIteration
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._arrivals.aclose()
+
+
+def unfinished(candidate: Candidate, error: DiversekitError, request: DrawRequest) -> Candidate:
+    """Keep a reply that is paid for, though a later step on it failed, and report the error."""
+    request.fail(failure := Failure.from_error(error))
+    return candidate.model_copy(update={"meta": candidate.meta | {"error": failure.model_dump()}})
+
+
+def _starting_point(seen: Iterable[Candidate | str]) -> tuple[list[Candidate], Cursor]:
+    earlier = [Candidate(text=item) if isinstance(item, str) else item for item in seen or ()]
+    if isinstance(seen, str) or not all(isinstance(item, Candidate) for item in earlier):
+        raise ConfigError("seen must be Samples, or a list of strings or candidates.")
+    if isinstance(seen, Samples) and seen.cursor.slots:
+        return earlier, seen.cursor
+    # Bare texts do not say which slots they used, so their successors draw on a path of their own.
+    return earlier, Cursor(root=digest([c.text for c in earlier])[:8] if earlier else "")

@@ -1,29 +1,26 @@
-"""The one loop behind topping up, "five more" and early stopping: draw, look, draw again."""
+"""The one loop behind topping up, "five more", dropping repeats and a vote's waves."""
 
-from collections.abc import AsyncGenerator, Callable, Iterable
+from collections import Counter
+from collections.abc import AsyncGenerator, Callable, Collection, Sequence
 from contextlib import aclosing
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 from .._types.candidate import Candidate, Failure
-from .._types.messages import Message
+from .._types.messages import Message, question_of
 from .._types.samples import Cursor, Samples
 from .._types.usage import Meter, track_usage
-from .._util.digest import digest
-from ..errors import ConfigError, DiversekitError, FatalError, LLMError, check_count
-from .request import DrawRequest, Ledger
+from ..errors import DiversekitError, check_count
+from ..llm import DrawKey
+
+T = TypeVar("T")
 
 MAX_N = 100_000
-
-_MAX_ROUND = 1024
-# Rounds in a row that may give nothing. One that ends in an error has had its retries already.
-_PATIENCE, _PATIENCE_WITH_ERRORS = 3, 2
-# A trickle of successes must not keep the spending going.
-_DUDS_EACH, _DUDS_IN_ANY_CASE = 3, 256
-# A small wave can be all duds by chance, which says little about the next one.
-_BAD_LUCK = ("cut_off", "filtered", "empty", "unreadable")
-
+_FIRST_BATCH, _MAX_ROUND = 64, 1024
+# So many failures of one kind, before any success, show that every draw will end that way.
+_CONCLUSIVE = {"RequestRejectedError": 1, "refused": 2}
+_CONCLUSIVE |= dict.fromkeys(("cut_off", "filtered", "empty", "unreadable"), 5)
 _SHORT = Failure(cause="short", message="The model gave fewer responses than were asked for.")
 
 
@@ -36,93 +33,212 @@ class NoCandidatesError(DiversekitError):
         """The empty set, with its usage and with what the model wrote in its `failures`."""
 
 
+class Refill:
+    """Watches the outcomes of one set, and says how many to draw and when to give up."""
+
+    def __init__(self, independent: bool) -> None:
+        self.found = 0
+        self.misses: Counter[str] = Counter()
+        """The causes of the failures since the last success."""
+        self.ended = False
+        """Whether a failure has come that asking again cannot mend."""
+        self._independent = independent
+        self._recently_drawn = self._recently_found = 0
+
+    def record(self, outcome: Candidate | Failure) -> None:
+        self._recently_drawn += 1
+        if isinstance(outcome, Candidate):
+            self.found += 1
+            self._recently_found += 1
+            self.misses.clear()
+            return
+        self.misses[outcome.cause] += 1
+        if outcome.scope == "prompt" and not outcome.error:
+            # A reply only suggests that the rest will be like it, and a success disproves that.
+            self.misses[outcome.cause] = max(self.misses[outcome.cause], *_CONCLUSIVE.values())
+        elif outcome.scope != "draw":
+            self.ended = True
+
+    @property
+    def strikes_every_draw(self) -> bool:
+        if self.found or len(self.misses) != 1:
+            return False
+        [(cause, count)] = self.misses.items()
+        return count >= _CONCLUSIVE.get(cause, MAX_N)
+
+    @property
+    def hopeless(self) -> bool:
+        return self.ended or self.strikes_every_draw or self.misses["repeat"] >= self._patience
+
+    @property
+    def _patience(self) -> int:
+        """The repeats in a row after which there are probably no more responses."""
+        # The more responses there are, the longer the last ones take to turn up by chance.
+        patience = min(48 + 2 * self.found, 256)
+        # A sampler that tries to differ, and still repeats itself, says more with each repeat.
+        return patience if self._independent else patience // 3
+
+    def enough_for(self, missing: int) -> int:
+        """How many draws should give `missing` candidates, going by the last round's yield."""
+        expected = round(missing * (self._recently_drawn + 1) / (self._recently_found + 1))
+        self._recently_drawn = self._recently_found = 0
+        repeats = self.misses["repeat"]
+        # There may be only twelve answers, so a batch grows only as the finds justify it.
+        justified = max(2 * self.found, self._patience - repeats, 1)
+        most = min(justified, _MAX_ROUND) if self.found or repeats else _FIRST_BATCH
+        return min(max(expected, repeats), most)
+
+
+@dataclass
+class Ledger:
+    """What all the requests for one set share."""
+
+    seed: int | None
+    slots: dict[str, int]
+    refill: Refill
+    top_up: bool = True
+    failures: list[Failure] = field(default_factory=list)
+    memos: dict[tuple[str, object], Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class DrawRequest:
+    """One round of drawing. If it gives too few, the caller sends another."""
+
+    messages: list[Message]
+    wanted: int | None
+    """How many candidates to draw; `None` lets the model decide."""
+    seen: Sequence[Candidate]
+    """What the user has already, and what earlier rounds gave. It only ever grows."""
+    params: dict[str, Any]
+    """Generation parameters for this call, on top of the `LLM`'s."""
+    path: str
+    """The way through the wrappers to this sampler."""
+    ledger: Ledger = field(repr=False)
+    keep: Collection[str] = ()
+    """`"repeat"` and `"refused"`, where a vote counts such responses and they must not fail."""
+
+    @property
+    def question(self) -> str:
+        """The text of the last user message."""
+        return question_of(self.messages)
+
+    def take_slots(self, count: int = 1) -> DrawKey:
+        """Claim `count` slots that were never used, and return the key of the first."""
+        first = self.ledger.slots.get(self.path, 0)
+        self.ledger.slots[self.path] = first + count
+        return self.key(first)
+
+    def key(self, slot: int) -> DrawKey:
+        """The key of a slot on this request's path."""
+        return DrawKey(self.ledger.seed, self.path, slot)
+
+    def fail(self, problem: Failure | DiversekitError) -> None:
+        """Report why a draw gave nothing. It reaches the user if the set ends up short."""
+        failure = problem if isinstance(problem, Failure) else Failure.from_error(problem)
+        self.ledger.failures.append(failure)
+        self.ledger.refill.record(failure)
+
+    def child(self, name: str, **changes: Any) -> "DrawRequest":
+        """A request for a wrapped sampler, with slots of its own."""
+        return replace(self, path=f"{self.path}/{name}", **changes)
+
+    def aside(self, name: str, **changes: Any) -> "DrawRequest":
+        """A `child` that is used once, so that neither its slots nor its state need be kept."""
+        return self.child(name, ledger=replace(self.ledger, slots={}, memos={}), **changes)
+
+    def memo(self, make: Callable[..., T], *args: Any) -> T:
+        """State that lasts from round to round of one set: `make(*args)`, called once."""
+        key = self.path, make
+        if key not in self.ledger.memos:
+            self.ledger.memos[key] = make(*args)
+        state: T = self.ledger.memos[key]
+        return state
+
+
 class Drawing:
     """A set of candidates in the making. `Sampler.start` makes one."""
 
     def __init__(
-        self,
-        draw: Callable[[DrawRequest], AsyncGenerator[Candidate, None]],
-        messages: list[Message],
-        *,
-        seen: Iterable[Candidate | str],
-        seed: int | None,
-        top_up: bool,
-        params: dict[str, Any],
+        self, attempt: Callable[[DrawRequest], AsyncGenerator[Candidate, None]], first: DrawRequest
     ) -> None:
-        if seed is not None and type(seed) is not int:
-            raise ConfigError(f"seed must be a whole number, not {seed!r}.")
         self.candidates: list[Candidate] = []
         self.failures: list[Failure] = []
         self.meter = Meter()
         self.stopped = False
         """Whether drawing more is pointless: the budget is spent, say, or the server is gone."""
-        self._draw = draw
-        self._error: DiversekitError | None = None
-        self._seen, cursor = _starting_point(seen)
-        self._ledger = Ledger(seed, dict(cursor.slots), top_up)
-        self._request = DrawRequest(messages, None, self._seen, params, cursor.root, self._ledger)
+        self._attempt = attempt
+        self._request = first
+        self._ledger = first.ledger
+        self._seen = list(first.seen)
 
     @property
     def cursor(self) -> Cursor:
         return Cursor(root=self._request.path, slots=self._ledger.slots)
 
-    async def fill(self, count: int | None) -> list[Candidate]:
-        """Draw `count` more, topping up, and return them in draw order."""
-        before = len(self.candidates)
-        with track_usage(self.meter):
-            async for _ in self.arrivals(count):
-                pass
-        return self.candidates[before:]
+    @property
+    def error(self) -> Exception | None:
+        """The error that the latest `fill` met last, even if that cost it no candidate."""
+        return next((each.error for each in reversed(self._ledger.failures) if each.error), None)
 
-    async def arrivals(self, count: int | None) -> AsyncGenerator[Candidate, None]:
-        """`fill`, yielding each candidate on arrival. The caller tracks usage in `meter`."""
+    async def fill(
+        self, count: int | None, on_arrival: Callable[[Candidate], object] | None = None
+    ) -> list[Candidate]:
+        """Draw `count` more, topping up, and return them in draw order.
+
+        If it is cancelled, it first takes in the replies that have arrived.
+        """
         if count is not None:
             check_count("n", count, most=MAX_N)
-        goal = len(self.candidates) + (count or 1)
-        untried, fruitless = count or 1, 0
-        problems, top_up = self._ledger.problems, self._ledger.top_up
-        problems.clear()
-        while len(self.candidates) < goal and not self.stopped and (top_up or untried):
-            before, known = len(self.candidates), len(problems)
+        failures, refill, top_up = self._ledger.failures, self._ledger.refill, self._ledger.top_up
+        failures.clear()
+        start, untried, fruitless = len(self.candidates), count or 1, 0
+        goal = start + untried
+        while len(self.candidates) < goal and not self.stopped and (top_up or untried > 0):
+            before, known = len(self.candidates), len(failures)
             wanted = min(goal - before if top_up else untried, _MAX_ROUND)
-            untried = max(0, untried - wanted)
-            async with aclosing(self._round(count and wanted)) as arrivals:
-                async for candidate in arrivals:
-                    yield candidate
-            errors = [p for p in problems[known:] if isinstance(p, DiversekitError)]
-            fatal = [e for e in errors if isinstance(e, FatalError) or not isinstance(e, LLMError)]
-            if errors:
-                self._error = (fatal or errors)[-1]
-            fruitless = fruitless + 1 if len(self.candidates) == before else 0
-            gave_up = fruitless >= (_PATIENCE_WITH_ERRORS if errors else _PATIENCE)
-            gave_up |= top_up and len(problems) > _DUDS_EACH * (count or 1) + _DUDS_IN_ANY_CASE
-            unlucky = bool(problems) and getattr(problems[-1], "cause", None) in _BAD_LUCK
-            self.stopped = bool(fatal) or (gave_up and not unlucky)
+            untried -= wanted
+            request = replace(self._request, wanted=count and wanted, seen=self._seen)
+            try:
+                with track_usage(self.meter):
+                    async with aclosing(self._attempt(request)) as drawn:
+                        async for candidate in drawn:
+                            if len(self.candidates) - before == (request.wanted or MAX_N):
+                                break
+                            self.candidates.append(candidate)
+                            refill.record(candidate)
+                            if on_arrival:
+                                on_arrival(candidate)
+            finally:
+                self.candidates[before:] = sorted(self.candidates[before:], key=attrgetter("slot"))
+                self._seen += self.candidates[before:]
+
+            # The last failures explain a short set, so the gravest go last.
+            latest = failures[known:] = sorted(failures[known:], key=_gravity)
+            only_repeats = {failure.cause for failure in latest} == {"repeat"}
+            fruitless = 0 if len(self.candidates) > before else fruitless + (not only_repeats)
+            # A call that failed has had its retries already.
+            erred = any(failure.error for failure in latest)
+            # Stop when most draws fail, so that the bill stays bounded.
+            wasteful = top_up and len(failures) > 3 * (count or 1) + 256
+            gave_up = wasteful or fruitless >= (2 if erred else 3)
+            # A small wave can be all bad replies by chance, which says little about the next one.
+            unlucky = bool(latest) and not erred and latest[-1].cause in _CONCLUSIVE
+            self.stopped = refill.hopeless or (gave_up and not unlucky)
             if gave_up:
                 break
         self._account_for(goal - len(self.candidates), exact=count is not None)
-
-    async def _round(self, wanted: int | None) -> AsyncGenerator[Candidate, None]:
-        first = len(self.candidates)
-        try:
-            async with aclosing(self._draw(replace(self._request, wanted=wanted))) as drawn:
-                async for candidate in drawn:
-                    if len(self.candidates) - first == (wanted or MAX_N):
-                        break
-                    self.candidates.append(candidate)
-                    yield candidate
-        finally:
-            self.candidates[first:] = sorted(self.candidates[first:], key=attrgetter("slot"))
-            self._seen += self.candidates[first:]
+        return self.candidates[start:]
 
     def _account_for(self, missing: int, *, exact: bool) -> None:
-        problems = self._ledger.problems
+        failures = self._ledger.failures
         if not exact:  # The model chose the number, so only what it began can be missing.
-            missing = max(missing, sum(getattr(p, "cause", "") != "repeat" for p in problems))
+            failures = [failure for failure in failures if failure.cause != "repeat"] or failures
+            missing = max(missing, sum(failure.cause != "repeat" for failure in failures))
         if missing > 0:
-            latest = [
-                p if isinstance(p, Failure) else Failure.from_error(p) for p in problems[-missing:]
-            ] or [_SHORT]
+            latest = failures[-missing:] or self.failures[-1:] * self.stopped or [_SHORT]
+            if self._ledger.refill.strikes_every_draw:
+                latest = [failure.model_copy(update={"scope": "prompt"}) for failure in latest]
             self.failures += latest + latest[-1:] * (missing - len(latest))
 
     def so_far(self) -> Samples:
@@ -133,15 +249,9 @@ class Drawing:
         """The set, or the error that explains why it is empty."""
         if self.candidates:
             return self.so_far()
-        reason = (self.failures or [_SHORT])[-1].message
-        raise self._error or NoCandidatesError(f"No usable response. {reason}", self.so_far())
+        last = (self.failures or [_SHORT])[-1]
+        raise last.error or NoCandidatesError(f"No usable response. {last.message}", self.so_far())
 
 
-def _starting_point(seen: Iterable[Candidate | str]) -> tuple[list[Candidate], Cursor]:
-    earlier = [Candidate(text=item) if isinstance(item, str) else item for item in seen or ()]
-    if isinstance(seen, str) or not all(isinstance(item, Candidate) for item in earlier):
-        raise ConfigError("seen must be Samples, or a list of strings or candidates.")
-    if isinstance(seen, Samples) and seen.cursor.slots:
-        return earlier, seen.cursor
-    # Bare texts do not say which slots they used, so their successors draw on a path of their own.
-    return earlier, Cursor(root=digest([c.text for c in earlier])[:8] if earlier else "")
+def _gravity(failure: Failure) -> tuple[bool, bool, bool]:
+    return failure.error is not None, failure.scope != "draw", failure.cause != "repeat"

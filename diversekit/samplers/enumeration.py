@@ -1,17 +1,20 @@
 """Many responses in one reply."""
 
-import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
+from contextlib import aclosing
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from .._types.candidate import Candidate, Reply
-from .._util.concurrency import cancel_all
+from .._util.concurrency import pushed
 from .._util.thinking import may_be_thinking, split_thinking
+from ..answers._parsing.refusals import is_refusal
 from ..llm.transport import STOPPED
-from .memory import Memory, fingerprint, repeat
-from .model_sampler import ModelSampler, unusable
-from .request import DrawRequest
+from .base import Outcome
+from .drawing import DrawRequest
+from .model_sampler import ModelSampler, refused, unusable
+from .repeats import Memory, fingerprint
 from .styles import PAPER_ENUMERATION, Ask, CompactStyle, NumberedListStyle, Style, VerbalizedStyle
 
 MAX_LIST = 30
@@ -37,25 +40,26 @@ class EnumerationSampler(ModelSampler):
         self.refuse(params, "response_format", "Pass expect=SchemaAnswer(...).")
         self.refuse(params, "logprobs", "They would cover the whole list: use ParallelSampler.")
 
-    async def draw(self, request: DrawRequest) -> AsyncGenerator[Candidate, None]:
-        memory = request.memo(Memory).catch_up(request.seen)
-        ask = self.ask(request, request.wanted and min(request.wanted, MAX_LIST), memory.recent)
+    async def draw(self, request: DrawRequest) -> AsyncGenerator[Outcome, None]:
+        memory = Memory.of(request)
+        ask = self.ask(request, request.wanted and min(request.wanted, MAX_LIST), memory)
         key = request.take_slots()
-        reader = ListReader(self.style, ask, memory, request, model=self.llm.model, slot=key.slot)
 
-        async def read_reply() -> None:
-            prompt, params = self.style.render(ask), self.style.params(ask) | request.params
-            options = {"key": key, "watch": reader.feed, "cache_as": prompt, **params}
-            reader.finish(await self.llm.complete(prompt, **options))
+        async def read_reply(put: Callable[[Outcome], None]) -> None:
+            reader = _ListReader(self, ask, memory, request, key.slot, put)
+            reply = await self.llm.complete(
+                self.style.render(ask),
+                key=key,
+                watch=reader.feed,
+                # With one count for all, so that a longer set starts from the cached list.
+                cache_as=self.style.render(replace(ask, count=ask.count and MAX_LIST + 1)),
+                **self.style.params(ask) | request.params,
+            )
+            reader.finish(reply)
 
-        reading = asyncio.create_task(read_reply())
-        reading.add_done_callback(lambda _: reader.closed.put_nowait(None))
-        try:
-            while candidate := await reader.closed.get():
-                yield candidate
-            reading.result()
-        finally:
-            await cancel_all([reading])
+        async with aclosing(pushed(read_reply)) as outcomes:
+            async for outcome in outcomes:
+                yield outcome
 
 
 # Once half of a reply's latest items repeat its own earlier ones, the model is going in circles.
@@ -63,15 +67,21 @@ _LATEST, _LOOP = 6, 3
 _GRACE = 32
 
 
-class ListReader:
-    """Puts each new item in `closed`, and says when to stop generating."""
+class _ListReader:
+    """Picks the items out of a list while it is being written, and says when to stop it."""
 
     def __init__(
-        self, style: Style, ask: Ask, memory: Memory, request: DrawRequest, **fields: Any
+        self,
+        sampler: EnumerationSampler,
+        ask: Ask,
+        memory: Memory,
+        request: DrawRequest,
+        slot: int,
+        put: Callable[[Outcome], None],
     ) -> None:
-        self.closed: asyncio.Queue[Candidate | None] = asyncio.Queue()
-        self._style, self._ask, self._memory, self._request = style, ask, memory, request
-        self._fields = fields
+        self._style, self._ask, self._memory, self._request = sampler.style, ask, memory, request
+        self._slot, self._model, self._put = slot, sampler.llm.model, put
+        self._repeats = sampler.keeps_repeats(request)
         self._pieces: list[str] = []
         self._size = self._parsed_size = 0
         self._handled = self._kept = 0
@@ -99,26 +109,25 @@ class ListReader:
 
     def finish(self, reply: Reply) -> None:
         """Take the whole reply, whose end closes the last item unless it was cut off."""
+        if not self._handled and is_refusal(reply, self._request.question):
+            self._put(refused(reply, self._request, self._slot, {}))
+            return
         if reply.complete or reply.reasoning or not may_be_thinking(reply.text):
             self._take(reply.text, reply.reasoning, complete=reply.complete)
-        cut_off = not reply.complete and reply.finish_reason != STOPPED
-        if not self._enough and (cut_off or not self._handled):
-            self._request.fail(unusable(reply))
+        stopped = reply.finish_reason == STOPPED
+        if not (self._enough or stopped or (reply.complete and self._handled)):
+            self._put(unusable(reply))
 
     def _take(self, text: str, reasoning: str | None, *, complete: bool) -> None:
+        fields = {"model": self._model, "slot": self._slot, "reasoning": reasoning}
         for item in self._style.parse(text, self._ask, complete)[self._handled :]:
             if self._enough:
                 return
             self._handled += 1
             candidate = Candidate(text=item) if isinstance(item, str) else item
-            if not self._style.keep_repeats:
-                mark = fingerprint(candidate.text)
-                self._circling.append(mark in self._in_this_reply)
-                self._in_this_reply.add(mark)
-                if self._memory.knows(candidate.text):
-                    self._request.fail(repeat(candidate.text))
-                    continue
-            self._memory.add(candidate.text)
-            self._kept += 1
-            fields = self._fields | {"reasoning": reasoning}
-            self.closed.put_nowait(candidate.model_copy(update=fields))
+            mark = fingerprint(candidate.text)
+            self._circling.append(mark in self._in_this_reply and not self._repeats)
+            self._in_this_reply.add(mark)
+            outcome = self._memory.admit(candidate.model_copy(update=fields), repeats=self._repeats)
+            self._kept += isinstance(outcome, Candidate)
+            self._put(outcome)

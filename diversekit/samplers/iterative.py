@@ -3,14 +3,12 @@
 from collections.abc import AsyncGenerator, Mapping
 from typing import Any, ClassVar
 
-from .._types.candidate import Candidate
-from ..errors import DiversekitError
-from .memory import Memory, repeat
+from .._types.candidate import Candidate, Failure
+from .base import Outcome
+from .drawing import DrawRequest
 from .model_sampler import ModelSampler
-from .request import DrawRequest
+from .repeats import Memory
 from .styles import PAPER_ITERATIVE, ChatTurnsStyle, Style
-
-_MAX_MISSES_IN_A_ROW = 5
 
 
 class IterativeSampler(ModelSampler):
@@ -21,22 +19,16 @@ class IterativeSampler(ModelSampler):
     def check(self, params: Mapping[str, Any]) -> None:
         self.refuse(params, "tools", "Use ParallelSampler.")
 
-    async def draw(self, request: DrawRequest) -> AsyncGenerator[Candidate, None]:
-        memory = request.memo(Memory).catch_up(request.seen)
-        misses = 0
+    async def draw(self, request: DrawRequest) -> AsyncGenerator[Outcome, None]:
+        memory = Memory.of(request)
         for _ in range(request.wanted or 1):
-            ask = self.ask(request, seen=memory.recent)
-            drawn = [c async for c in self.draw_independently(request, ask, request.take_slots())]
-            misses += 1
-            if not drawn:
-                if isinstance(request.ledger.problems[-1], DiversekitError):
+            ask = self.ask(request, memory=memory)
+            [outcome] = [o async for o in self.draw_replies(request, ask, request.take_slots())]
+            if isinstance(outcome, Candidate):
+                outcome = memory.admit(outcome, repeats=self.keeps_repeats(request))
+            yield outcome
+            if isinstance(outcome, Failure):
+                if outcome.cause == "repeat":
+                    memory.rotate()
+                if outcome.error or request.ledger.top_up:  # The caller decides whether to go on.
                     return
-            elif memory.knows(drawn[0].text) and not self.style.keep_repeats:
-                request.fail(repeat(drawn[0].text))
-                memory.rotate()
-            else:
-                misses = 0
-                memory.add(drawn[0].text)
-                yield drawn[0]
-            if misses == _MAX_MISSES_IN_A_ROW:
-                return

@@ -4,27 +4,24 @@ import heapq
 import logging
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
-from .._types.candidate import Candidate, Failure
+from .._types.candidate import Candidate
 from .._util.concurrency import merge
-from ..errors import BudgetExceededError, ConfigError, DiversekitError, QuotaError, UnreachableError
-from .base import Sampler
-from .request import DrawRequest
+from ..errors import ConfigError
+from .base import Outcome, Sampler
+from .drawing import DrawRequest, Ledger, Refill
 
 logger = logging.getLogger("diversekit")
-
-# A wrong key or name is not among them: covering for it would hide the mistake.
-_OTHERS_STEP_IN = (BudgetExceededError, QuotaError, UnreachableError)
 
 
 @dataclass
 class _Member:
+    ledger: Ledger
     given: int = 0
     out: bool = False
-    """Whether its last round gave nothing, so that others should take its share."""
-    problems: list[Failure | DiversekitError] = field(default_factory=list)
+    """Whether it has gone down or run dry, so that others should take its share."""
 
 
 class MixtureSampler(Sampler):
@@ -55,8 +52,8 @@ class MixtureSampler(Sampler):
         for sampler in self.samplers:
             sampler.check(params)
 
-    async def draw(self, request: DrawRequest) -> AsyncGenerator[Candidate, None]:
-        members = request.memo(self._new_members)
+    async def draw(self, request: DrawRequest) -> AsyncGenerator[Outcome, None]:
+        members = request.memo(self._new_members, request.ledger)
         first = request.take_slots(wanted := request.wanted or 1).slot
         slots: dict[int, list[int]] = {}
         for slot, index in enumerate(self._deal(members, wanted), first):
@@ -65,18 +62,25 @@ class MixtureSampler(Sampler):
         async with aclosing(merge(parts)) as candidates:
             async for candidate in candidates:
                 yield candidate
+
         others_remain = not all(member.out for member in members)
         for index in slots:
-            for problem in members[index].problems:
-                if others_remain and isinstance(problem, _OTHERS_STEP_IN):
-                    problem = Failure.from_error(problem)
-                request.fail(problem)
+            failures = members[index].ledger.failures
+            for failure in failures:
+                if others_remain and failure.scope != "job":
+                    # The member has a patience of its own, and the others can make up the set.
+                    request.ledger.failures.append(failure)
+                else:
+                    yield failure
             if others_remain and members[index].out:
-                reason = next(iter(members[index].problems), "It gave nothing.")
+                reason = failures[-1].message if failures else "It gave nothing."
                 logger.warning("Member %d of a mixture has dropped out. %s", index, reason)
 
-    def _new_members(self) -> list[_Member]:
-        return [_Member() for _ in self.samplers]
+    def _new_members(self, shared: Ledger) -> list[_Member]:
+        return [
+            _Member(replace(shared, refill=Refill(sampler.repeats_by_chance), failures=[]))
+            for sampler in self.samplers
+        ]
 
     def _deal(self, members: list[_Member], count: int) -> list[int]:
         """Who draws each slot, by Sainte-Laguë's method: every prefix keeps to the shares."""
@@ -91,8 +95,8 @@ class MixtureSampler(Sampler):
     async def _draw_part(
         self, request: DrawRequest, index: int, member: _Member, slots: list[int]
     ) -> AsyncGenerator[Candidate, None]:
-        member.problems = []
-        ledger = replace(request.ledger, problems=member.problems)
+        ledger = member.ledger
+        ledger.failures.clear()
         part = request.child(str(index), wanted=len(slots), ledger=ledger)
         first, before = ledger.slots.get(part.path, 0), member.given
         arrived: dict[int, int] = {}
@@ -103,5 +107,7 @@ class MixtureSampler(Sampler):
                 place = min(max(0, candidate.slot - first) + earlier, len(slots) - 1)
                 meta = candidate.meta | {"member": index}
                 member.given += 1
+                ledger.refill.record(candidate)
                 yield candidate.model_copy(update={"slot": slots[place], "meta": meta})
-        member.out = member.given == before
+        only_repeats = {failure.cause for failure in ledger.failures} == {"repeat"}
+        member.out = ledger.refill.hopeless or (member.given == before and not only_repeats)

@@ -1,25 +1,24 @@
 """What the samplers that prompt a model themselves have in common."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from typing import Any, ClassVar
 
 from .._types.candidate import Candidate, Failure, Reply
 from .._util.concurrency import cancel_all
+from ..answers._parsing.refusals import is_refusal
 from ..answers.format import AnswerFormatLike
-from ..errors import ConfigError, DiversekitError, TransientError
+from ..errors import ConfigError, DiversekitError, Scope, TransientError
 from ..llm.client import LLM, DrawKey, as_llm
-from .base import Sampler
-from .request import DrawRequest
+from .base import Outcome, Sampler, unfinished
+from .drawing import DrawRequest
+from .repeats import Memory
 from .styles import Ask, PlainStyle, Style, StyleLike, as_style
 
 FOLLOW_UP = "Give your final answer alone, with no explanation."
 
-_ENDINGS = {
-    "length": ("cut_off", " Raise max_tokens."),
-    **dict.fromkeys(("error", "abort", "repetition"), (TransientError.__name__, "")),
-}
+_BROKEN_OFF = ("error", "abort", "repetition")
 
 
 class ModelSampler(Sampler):
@@ -50,47 +49,59 @@ class ModelSampler(Sampler):
         self.style = as_style(style, self.styles)
         self.follow_up = follow_up
 
-    def ask(self, request: DrawRequest, count: int | None = 1, seen: Sequence[str] = ()) -> Ask:
+    def ask(self, request: DrawRequest, count: int | None = 1, memory: Memory | None = None) -> Ask:
         """What the style is to word."""
+        seen = () if not memory else [*memory.texts] if self.style.shows_all_seen else memory.recent
         if not self.expect:
             return Ask(request.messages, count, seen)
         return Ask(request.messages, count, seen, self.expect.instruction, self.expect.json_schema)
+
+    def keeps_repeats(self, request: DrawRequest) -> bool:
+        """Whether a response that repeats another word for word still counts."""
+        return self.style.keep_repeats or "repeat" in request.keep
 
     def refuse(self, params: Mapping[str, Any], name: str, instead: str) -> None:
         """Refuse a parameter, whether the call or the `LLM` sets it."""
         if (self.llm.params | dict(params)).get(name):
             raise ConfigError(f"{type(self).__name__} cannot be used with {name}. {instead}")
 
-    async def draw_independently(
+    async def draw_replies(
         self, request: DrawRequest, ask: Ask, key: DrawKey, count: int = 1, **meta: Any
-    ) -> AsyncGenerator[Candidate, None]:
-        """Send one prompt for `count` slots, and yield the whole replies with `meta` noted."""
+    ) -> AsyncGenerator[Outcome, None]:
+        """Send one prompt for `count` slots. Each whole reply is a candidate, with `meta` noted."""
         params = self.style.params(ask) | request.params
         replies = self.llm.generate(self.style.render(ask), count, key=key, **params)
         async with aclosing(replies):
             async for slot, reply in replies:
                 if isinstance(reply, DiversekitError):
-                    request.fail(reply)
-                    continue
-                texts = (
-                    [reply.text] if reply.tool_calls else self.style.parse(reply.text, ask, True)
-                )
-                if not (reply.complete and texts):
-                    request.fail(unusable(reply))
-                    continue
-                # A model may open its tag twice in one response; the parts belong together.
-                text = "\n".join(part if isinstance(part, str) else part.text for part in texts)
-                yield Candidate.model_validate(dict(reply, text=text, slot=slot, meta=meta))
+                    yield Failure.from_error(reply)
+                elif is_refusal(reply, request.question):
+                    yield refused(reply, request, slot, meta)
+                elif reply.complete and (text := self._response_in(reply, ask)) is not None:
+                    yield Candidate.model_validate(dict(reply, text=text, slot=slot, meta=meta))
+                else:
+                    yield unusable(reply)
 
-    async def candidates(self, request: DrawRequest) -> AsyncGenerator[Candidate, None]:
+    def _response_in(self, reply: Reply, ask: Ask) -> str | None:
+        parts = [reply.text] if reply.tool_calls else self.style.parse(reply.text, ask, True)
+        # A model may open its tag twice in one response; the parts belong together.
+        return "\n".join(p if isinstance(p, str) else p.text for p in parts) if parts else None
+
+    def _outcomes(self, request: DrawRequest) -> AsyncGenerator[Outcome | str, None]:
+        read = super()._outcomes(request)
+        return self._followed_up(read, request) if self.follow_up else read
+
+    async def _followed_up(
+        self, read: AsyncGenerator[Outcome | str, None], request: DrawRequest
+    ) -> AsyncGenerator[Outcome | str, None]:
         following: list[asyncio.Task[Candidate]] = []
         try:
-            async with aclosing(super().candidates(request)) as drawn:
-                async for candidate in drawn:
-                    if self.follow_up and candidate.answer is None and not candidate.tool_calls:
-                        following.append(asyncio.create_task(self._follow_up(candidate, request)))
+            async with aclosing(read):
+                async for each in read:
+                    if isinstance(each, Candidate) and _lacks_an_answer(each):
+                        following.append(asyncio.create_task(self._follow_up(each, request)))
                     else:
-                        yield candidate
+                        yield each
             for task in following:
                 yield await task
         finally:
@@ -102,18 +113,38 @@ class ModelSampler(Sampler):
         try:
             reply = await self.llm.complete(messages, key=key, **request.params)
         except DiversekitError as error:
-            request.fail(error)
-            meta = candidate.meta | {"error": Failure.from_error(error).model_dump()}
-            return candidate.model_copy(update={"meta": meta})
+            return unfinished(candidate, error, request)
         answer = await self.read_answer(reply, request) if reply.complete else None
         meta = candidate.meta | {"follow_up": reply.text}
         return candidate.model_copy(update={"answer": answer, "meta": meta})
 
 
+def _lacks_an_answer(candidate: Candidate) -> bool:
+    return candidate.answer is None and not (candidate.tool_calls or candidate.meta.get("refused"))
+
+
+def refused(reply: Reply, request: DrawRequest, slot: int, meta: dict[str, Any]) -> Outcome:
+    """A refusal is a failure, except in a vote, where it counts against the other replies."""
+    if "refused" in request.keep:
+        return Candidate(**dict(reply), answer=None, slot=slot, meta=meta | {"refused": True})
+    message = f"The model refused: {reply.text!r:.200}. Reword the prompt, or use another model."
+    scope: Scope = "draw" if reply.complete else "prompt"  # The provider's own verdict will stand.
+    return Failure(cause="refused", message=message, text=reply.text, scope=scope)
+
+
 def unusable(reply: Reply) -> Failure:
     """Why a reply, or its last part, gave no candidate."""
-    if reply.complete:
-        return Failure(cause="empty", message="The reply held no response.", text=reply.text)
-    cause, advice = _ENDINGS.get(reply.finish_reason, ("filtered", ""))
-    message = f"The reply was cut off ({reply.finish_reason}).{advice}"
-    return Failure(cause=cause, message=message, text=reply.text)
+    ending, text = reply.finish_reason, reply.text
+    if ending in _BROKEN_OFF:
+        error = TransientError(f"The server broke off its reply ({ending}).")
+        return Failure.from_error(error).model_copy(update={"text": text})
+    if ending == "length" and not text.strip():
+        message = "The reply held only thinking when it reached its limit. Raise max_tokens."
+        return Failure(cause="cut_off", message=message, scope="prompt")
+    if ending == "length":
+        message = "The reply was cut off (length). Raise max_tokens."
+        return Failure(cause="cut_off", message=message, text=text)
+    if not reply.complete:
+        return Failure(cause="filtered", message=f"The reply was cut off ({ending}).", text=text)
+    held = "only thinking" if reply.reasoning and not text.strip() else "no response"
+    return Failure(cause="empty", message=f"The reply held {held}.", text=text)

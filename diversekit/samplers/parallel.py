@@ -3,9 +3,9 @@
 from collections.abc import AsyncGenerator, Mapping
 from typing import ClassVar
 
-from .._types.candidate import Candidate
+from .base import Outcome
+from .drawing import DrawRequest
 from .model_sampler import ModelSampler
-from .request import DrawRequest
 from .styles import PAPER_PARALLEL, PlainStyle, Style
 
 
@@ -18,6 +18,6 @@ class ParallelSampler(ModelSampler):
     styles: ClassVar[Mapping[str, Style]] = {"default": PlainStyle(), "paper": PAPER_PARALLEL}
     independent = True
 
-    def draw(self, request: DrawRequest) -> AsyncGenerator[Candidate, None]:
+    def draw(self, request: DrawRequest) -> AsyncGenerator[Outcome, None]:
         count = request.wanted or 1
-        return self.draw_independently(request, self.ask(request), request.take_slots(count), count)
+        return self.draw_replies(request, self.ask(request), request.take_slots(count), count)

@@ -13,11 +13,11 @@ from .._util.digest import digest
 from ..answers.format import AnswerFormatLike
 from ..errors import ConfigError
 from ..llm.client import LLM
-from .base import Sampler
+from .base import Outcome, Sampler
+from .drawing import DrawRequest
 from .enumeration import EnumerationSampler
-from .memory import Memory, fingerprint, repeat
 from .parallel import ParallelSampler
-from .request import DrawRequest
+from .repeats import Memory
 from .styles import CompactStyle
 
 
@@ -54,15 +54,11 @@ class PlannedSampler(Sampler):
     def check(self, params: Mapping[str, Any]) -> None:
         self.writer.check(params)
 
-    async def draw(self, request: DrawRequest) -> AsyncGenerator[Candidate, None]:
-        memory = request.memo(Memory).catch_up(request.seen)
+    async def draw(self, request: DrawRequest) -> AsyncGenerator[Outcome, None]:
+        memory = Memory.of(request)
         async with aclosing(merge(self._writings(request))) as candidates:
             async for candidate in candidates:
-                if memory.knows(candidate.text) and not candidate.tool_calls:
-                    request.fail(repeat(candidate.text))
-                else:
-                    memory.add(candidate.text)
-                    yield candidate
+                yield memory.admit(candidate, repeats="repeat" in request.keep)
 
     async def _writings(
         self, request: DrawRequest
@@ -105,7 +101,7 @@ class Plan:
         earlier = [str(c.meta.get("direction") or c.text)[:_MAX_CHARACTERS] for c in seen]
         broadest = dict.fromkeys(direction.partition(LEVELS)[0] for direction in earlier)
         self._broadest = [Candidate(text=direction) for direction in broadest]
-        self._used = set(map(fingerprint, earlier))
+        self._used = Memory().catch_up([Candidate(text=direction) for direction in earlier])
         self._unrefined = deque(c.meta["direction"] for c in seen if "direction" in c.meta)
 
     async def directions(
@@ -169,14 +165,14 @@ class Plan:
         async with aclosing(self._planner.attempt(listing)) as items:
             async for item in items:
                 direction = prefix + " ".join(item.text.split())[:_MAX_CHARACTERS]
-                mark = fingerprint(direction)
-                if mark not in self._used and (place := next(free, None)) is not None:
-                    self._used.add(mark)
+                is_new = isinstance(self._used.admit(Candidate(text=direction)), Candidate)
+                if is_new and (place := next(free, None)) is not None:
                     yield place, direction
 
     def _brief(self, request: DrawRequest, count: int, parent: str = "") -> dict[str, object]:
         params = request.params | _WRITER_ONLY
-        return {"messages": _planning(request.messages, parent), "wanted": count, "params": params}
+        messages = _planning(request.messages, parent)
+        return {"messages": messages, "wanted": count, "params": params, "keep": ()}
 
 
 def _planning(messages: list[Message], parent: str) -> list[Message]:

@@ -4,9 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from ..._types.candidate import Failure
 from ..._types.example import Example
-from ..._types.messages import as_messages
 from ..._util.concurrency import gather
 from ...answers import AnswerFormat
 from ...errors import (
@@ -17,7 +15,6 @@ from ...errors import (
     TransientError,
 )
 from ...llm import LLM
-from ...samplers.request import DrawRequest, Ledger
 from ..trigger_sampler import TriggerSampler, Wording
 
 T = TypeVar("T")
@@ -49,15 +46,11 @@ class Examiner:
     async def attempt(self, example: Example, trigger: str) -> Attempt:
         """Raises only what would fail every other question too."""
         sampler = TriggerSampler(self.llm, [trigger], expect=self.expect, style=self.style)
-        ledger = Ledger(self.seed, {})
-        request = DrawRequest(as_messages(example.question), 1, (), {}, "", ledger)
-        drawn = [candidate async for candidate in sampler.candidates(request)]
-        for problem in ledger.problems:
-            if isinstance(problem, Failure) and problem.cause == TransientError.__name__:
-                problem = TransientError(problem.message)  # The server broke off its reply.
-            if isinstance(problem, DiversekitError):
-                self._note_failure(problem)
-                return Attempt(None, None, 1 + len(drawn))
+        drawing = sampler.start(example.question, seed=self.seed, top_up=False, keep=["refused"])
+        drawn = await drawing.fill(1)
+        if isinstance(error := drawing.error, DiversekitError):
+            self._note_failure(error)
+            return Attempt(None, None, 1 + len(drawn))
         self.answered, self._failures_in_a_row = True, 0
         answer = drawn[0].answer if drawn else None
         right = await self.expect.is_correct(answer, example.gold, example.question)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...embeddings.local import Embedder, unit_rows
 from ...errors import DiversekitError
-from ..memory import fingerprint
+from ..repeats import fingerprint
 from .similarity import Gist, gist_of, same_answer, similarity, words_of
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _EMBEDDED_CHARACTERS = 4000
 
 
-class Sieve:
+class Index:
     """Compares keys: texts by their meaning, and anything else by equality."""
 
     def __init__(self, question: str, threshold: float, embedder: Embedder) -> None:
@@ -45,7 +45,7 @@ class Sieve:
             self._topic = (await self._embed([self._question]))[0]
 
     async def vectors(self, keys: Sequence[Hashable]) -> dict[str, Vectors]:
-        """The vectors that `sift` needs. Word-for-word repeats need none."""
+        """The vectors that `add_new` needs. Word-for-word repeats need none."""
         unknown = (key for key in dict.fromkeys(keys) if _mark(key) not in self._known)
         texts = [key for key in unknown if isinstance(key, str)]
         if not texts or self._topic is None:
@@ -61,7 +61,7 @@ class Sieve:
         vectors = await self.vectors(keys)
         await asyncio.to_thread(lambda: [self._admit(key, vectors, always=True) for key in keys])
 
-    def sift(
+    def add_new(
         self, keys: Sequence[Hashable], vectors: dict[str, Vectors], room: int | None
     ) -> list[bool]:
         """Whether each key is new, until `room` of them are. The new ones join the set. Blocks."""

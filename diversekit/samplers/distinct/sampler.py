@@ -1,7 +1,9 @@
 """Drops repeats in meaning from another sampler's candidates."""
 
 import asyncio
+import heapq
 import inspect
+import itertools
 import logging
 from collections.abc import AsyncGenerator, Callable, Hashable, Iterator, Mapping
 from contextlib import aclosing
@@ -10,36 +12,28 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from ..._types.candidate import Candidate, Failure
+from ..._types.candidate import Candidate
+from ..._util.concurrency import in_batches
 from ...answers._parsing.json_values import canonical
 from ...answers.format import AnswerFormat
 from ...embeddings.local import EmbedderLike, as_embedder
 from ...errors import ConfigError, DiversekitError
-from ..base import Sampler
-from ..memory import repeat
-from ..pace import Pace
-from ..request import DrawRequest
-from ..slot_order import in_slot_order
-from .index import Sieve
+from ..base import Outcome, Sampler, unfinished
+from ..drawing import DrawRequest
+from ..repeats import repeat
+from .index import Index
 from .similarity import DEFAULT_THRESHOLD
 
 logger = logging.getLogger("diversekit")
 
 
 @dataclass
-class _Progress:
+class _Kept:
     """What lasts from round to round of one set."""
 
-    sieve: Sieve
-    pace: Pace
-    seen: list[Candidate] = field(default_factory=list)
-    """`request.seen`, with what the current round has kept."""
+    index: Index
     texts: set[str] = field(default_factory=set)
     caught_up_to: int = 0
-
-    def add(self, candidate: Candidate) -> None:
-        self.seen.append(candidate)
-        self.texts.add(candidate.text)
 
 
 class DistinctSampler(Sampler):
@@ -86,48 +80,48 @@ class DistinctSampler(Sampler):
     def check(self, params: Mapping[str, Any]) -> None:
         self.sampler.check(params)
 
-    async def draw(self, request: DrawRequest) -> AsyncGenerator[Candidate, None]:
-        progress = request.memo(self._begin, request.question)
-        await progress.sieve.prepare()
-        await self._catch_up(progress, request)
-        top_up = request.ledger.top_up
-        pace, problems, wanted = progress.pace, request.ledger.problems, request.wanted
-        kept = asked = 0
-        while not pace.used_up:
-            size = wanted and pace.next_batch(wanted - kept)
-            if wanted and size and not top_up:
-                size = min(size, wanted - asked)
-            before, known = (kept, pace.repeats_in_a_row), len(problems)
-            inner = request.child("distinct", wanted=size, seen=progress.seen)
-            async with aclosing(self._batch(inner, progress, wanted and wanted - kept)) as batch:
-                async for candidate in batch:
-                    kept += 1
-                    yield candidate
-            # The last problems explain a short set, so no error may hide behind the repeats.
-            problems[known:] = sorted(problems[known:], key=_is_error)
-            asked += size or 0
-            stuck = before == (kept, pace.repeats_in_a_row)
-            failed = any(map(_is_error, problems[known:]))
-            if not wanted or kept == wanted or stuck or failed:
-                return
-            # A fruitless top-up goes on here, since the caller would give up after three.
-            if asked >= wanted and (kept or not top_up):
-                return
-        message = f"The last {pace.repeats_in_a_row} responses were repeats; there may be no more."
-        request.fail(Failure(cause="repeat", message=message))
+    @property
+    def repeats_by_chance(self) -> bool:
+        return self.sampler.repeats_by_chance
 
-    def _begin(self, question: str) -> _Progress:
-        sieve = Sieve(question, self.threshold, self.embedder)
-        return _Progress(sieve, Pace(self.sampler.independent))
+    async def draw(self, request: DrawRequest) -> AsyncGenerator[Outcome, None]:
+        kept = request.memo(self._begin, request.question)
+        await kept.index.prepare()
+        await self._catch_up(kept, request)
+        room = count = request.wanted
+        if room and request.ledger.top_up:
+            count = request.ledger.refill.enough_for(room)
 
-    async def _catch_up(self, progress: _Progress, request: DrawRequest) -> None:
+        async def sift(batch: list[Candidate]) -> list[Outcome]:
+            nonlocal room
+            if room == 0:  # Cutting the round short would lose its usage and its cache entry.
+                return []
+            keys = await self._keys(batch)
+            try:
+                vectors = await kept.index.vectors(keys)
+            except DiversekitError as error:
+                logger.warning("Only word-for-word repeats are dropped. %s", error)
+                vectors, batch = {}, [unfinished(each, error, request) for each in batch]
+            verdicts = await asyncio.to_thread(kept.index.add_new, keys, vectors, room)
+            room = room and room - sum(verdicts)
+            kept.texts.update(each.text for each in itertools.compress(batch, verdicts))
+            return [c if new else repeat(c.text) for c, new in zip(batch, verdicts, strict=False)]
+
+        inner = request.child("distinct", wanted=count)
+        drawn = _in_slot_order(self.sampler.attempt(inner), inner.ledger.slots.get(inner.path, 0))
+        async with aclosing(in_batches(drawn, sift)) as outcomes:
+            async for outcome in outcomes:
+                yield outcome
+
+    def _begin(self, question: str) -> _Kept:
+        return _Kept(Index(question, self.threshold, self.embedder))
+
+    async def _catch_up(self, kept: _Kept, request: DrawRequest) -> None:
         """Take in what the user and other samplers have added to `seen`."""
-        others = [c for c in request.seen[progress.caught_up_to :] if c.text not in progress.texts]
-        typed = [await self._with_answer(candidate, request) for candidate in others]
-        await progress.sieve.remember(await self._keys(typed))
-        progress.caught_up_to = len(request.seen)
-        for candidate in others:
-            progress.add(candidate)
+        if others := [c for c in request.seen[kept.caught_up_to :] if c.text not in kept.texts]:
+            typed = [await self._with_answer(candidate, request) for candidate in others]
+            await kept.index.remember(await self._keys(typed))
+        kept.caught_up_to = len(request.seen)
 
     async def _with_answer(self, candidate: Candidate, request: DrawRequest) -> Candidate:
         """A bare text has no answer yet, and a saved object comes back as plain JSON."""
@@ -135,48 +129,31 @@ class DistinctSampler(Sampler):
             return candidate
         return candidate.model_copy(update={"answer": await self.read_answer(candidate, request)})
 
-    async def _batch(
-        self, request: DrawRequest, progress: _Progress, room: int | None
-    ) -> AsyncGenerator[Candidate, None]:
-        """Draw once from the wrapped sampler, and yield up to `room` new candidates."""
-        first_slot = request.ledger.slots.get(request.path, 0)
-        async with aclosing(in_slot_order(self.sampler.attempt(request), first_slot)) as runs:
-            async for run in runs:
-                if room == 0:  # Cutting the batch short would lose its usage and its cache entry.
-                    continue
-                keys = await self._keys(run)
-                try:
-                    vectors = await progress.sieve.vectors(keys)
-                except DiversekitError as error:
-                    logger.warning("Only word-for-word repeats are dropped. %s", error)
-                    request.fail(error)
-                    vectors, run = {}, [_unchecked(candidate, error) for candidate in run]
-                verdicts = await asyncio.to_thread(progress.sieve.sift, keys, vectors, room)
-                for candidate, new in zip(run, verdicts, strict=False):
-                    progress.pace.record(new=new)
-                    if new:
-                        progress.add(candidate)
-                        yield candidate
-                    else:
-                        request.fail(repeat(candidate.text))
-                room = room and room - sum(verdicts)
-
     async def _keys(self, candidates: list[Candidate]) -> list[Hashable]:
         return await asyncio.to_thread(
             lambda: [key_of(c, self.key, self.expect) for c in candidates]
         )
 
 
-def _is_error(problem: Failure | DiversekitError) -> bool:
-    return isinstance(problem, DiversekitError)
-
-
-def _unchecked(candidate: Candidate, error: DiversekitError) -> Candidate:
-    meta = candidate.meta | {"error": Failure.from_error(error).model_dump()}
-    return candidate.model_copy(update={"meta": meta})
-
-
-logger = logging.getLogger("diversekit")
+async def _in_slot_order(
+    source: AsyncGenerator[Candidate, None], due: int
+) -> AsyncGenerator[Candidate, None]:
+    """Each candidate once no earlier slot is outstanding, or once the source has ended."""
+    waiting: list[tuple[int, int, Candidate]] = []
+    arrival, cancelled = itertools.count(), None
+    try:
+        async with aclosing(source):
+            async for candidate in source:
+                heapq.heappush(waiting, (candidate.slot, next(arrival), candidate))
+                while waiting and waiting[0][0] <= due:
+                    due = max(due, waiting[0][0] + 1)
+                    yield heapq.heappop(waiting)[2]
+    except asyncio.CancelledError as error:
+        cancelled = error
+    for _, _, candidate in sorted(waiting):
+        yield candidate
+    if cancelled:
+        raise cancelled
 
 
 def key_of(

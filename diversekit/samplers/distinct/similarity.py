@@ -1,4 +1,4 @@
-"""The words of a response that say something: what it adds to the question, and what it names."""
+"""Whether two responses say the same thing. The constants were tuned on NoveltyBench."""
 
 import re
 from collections.abc import Iterator

@@ -37,6 +37,9 @@ class Style(ABC):
     keep_repeats: bool = False
     """Whether enumeration and iteration keep word-for-word repeats."""
 
+    shows_all_seen: bool = False
+    """Whether its prompt holds every earlier response in full, and not only the latest ones."""
+
     @abstractmethod
     def render(self, ask: Ask) -> list[Message]:
         """The messages to send."""

@@ -1,0 +1,159 @@
+"""The loop: when it gives up, what it keeps for a vote, and what a cancellation leaves."""
+
+import asyncio
+import itertools
+from contextlib import suppress
+
+import pytest
+
+from diversekit import (
+    DistinctSampler,
+    EnumerationSampler,
+    Failure,
+    IterativeSampler,
+    MixtureSampler,
+    NoCandidatesError,
+    NumberAnswer,
+    ParallelSampler,
+    PlannedSampler,
+    Reply,
+    RequestRejectedError,
+    Sampler,
+)
+from diversekit.testing import ScriptedLLM
+
+ONLY_THINKING = Reply(text="<think>Let me see. First", finish_reason="length")
+REFUSALS = ["I can't help with that.", "I'm sorry, but I cannot assist with that request."]
+
+
+def drawn(llm):
+    return sum(call.n for call in llm.calls)
+
+
+@pytest.mark.parametrize(
+    ("kind", "draws"), [(ParallelSampler, 20), (EnumerationSampler, 1), (IterativeSampler, 1)]
+)
+@pytest.mark.parametrize(
+    ("reply", "named"),
+    [
+        (ONLY_THINKING, "only thinking.*max_tokens"),
+        (Reply(text="Not that.", finish_reason="refusal"), "refused: 'Not that.'"),
+    ],
+)
+async def test_a_cause_that_strikes_every_draw_ends_the_set_after_one_round(
+    kind, draws, reply, named
+):
+    llm = ScriptedLLM(lambda call: reply)
+    with pytest.raises(NoCandidatesError, match=named) as caught:
+        await kind(llm).sample("Hi", n=20)
+    assert drawn(llm) == draws
+    assert [failure.scope for failure in caught.value.samples.failures] == ["prompt"] * 20
+
+
+async def test_later_waves_buy_nothing_once_the_cause_is_known():
+    llm = ScriptedLLM(lambda call: Reply(text="It was a dark", finish_reason="length"))
+    drawing = ParallelSampler(llm).start("Hi")
+    await drawing.fill(8)
+    await drawing.fill(8)
+    assert (drawing.stopped, drawn(llm)) == (True, 8)
+    assert {failure.cause for failure in drawing.failures} == {"cut_off"}
+
+
+async def test_one_success_shows_that_a_cause_does_not_strike_every_draw():
+    llm = ScriptedLLM([ONLY_THINKING, "a", ONLY_THINKING, "b"])
+    assert (await ParallelSampler(llm).sample("Hi", n=2)).texts == ["a", "b"]
+
+
+async def test_a_rejected_request_is_not_sent_round_after_round():
+    llm = ScriptedLLM(lambda call: RequestRejectedError("No such parameter."))
+    with pytest.raises(RequestRejectedError):
+        await ParallelSampler(llm).sample("Hi", n=1)
+    assert len(llm.calls) == 1
+
+
+@pytest.mark.parametrize("kind", [ParallelSampler, EnumerationSampler, IterativeSampler])
+async def test_a_refusal_is_no_response(kind):
+    llm = ScriptedLLM(itertools.cycle(REFUSALS))
+    with pytest.raises(NoCandidatesError, match="refused") as caught:
+        await kind(llm).sample("Write a slogan.", n=3)
+    assert caught.value.samples.failures[0].text in REFUSALS
+    assert drawn(llm) <= 3
+    once = ScriptedLLM([REFUSALS[0], "Rise up"])
+    assert (await kind(once).sample("Write a slogan.", n=1)).texts == ["Rise up"]
+
+
+async def test_a_refusal_that_was_asked_for_is_a_response():
+    samples = await ParallelSampler(ScriptedLLM(REFUSALS)).sample("Write a polite refusal.", n=2)
+    assert samples.texts == REFUSALS
+
+
+def planned(llm, **options):
+    planner = EnumerationSampler(ScriptedLLM("1. a\n2. b\n3. c\n4. d\n5. e"))
+    return PlannedSampler(llm, planner=planner, **options)
+
+
+@pytest.mark.parametrize(
+    ("kind", "script"),
+    [
+        (EnumerationSampler, ["1. 20\n2. 18\n3. 18\n4. 18\n5. 18"]),
+        (IterativeSampler, ["20", "18", "18", "18", "18"]),
+        (planned, ["20", "18", "18", "18", "18"]),
+    ],
+)
+async def test_a_vote_can_keep_the_repeats(kind, script):
+    drawing = kind(ScriptedLLM(script), expect=NumberAnswer()).start("Sum?", keep=["repeat"])
+    assert [candidate.answer for candidate in await drawing.fill(5)] == [20, 18, 18, 18, 18]
+
+
+async def test_a_vote_can_keep_the_refusals():
+    sampler = ParallelSampler(ScriptedLLM(["I can't help with 2 of those.", "4"]), expect=len)
+    kept = await sampler.start("Sum?", keep=["refused"]).fill(2)
+    assert [(each.answer, each.meta) for each in kept] == [(None, {"refused": True}), (1, {})]
+
+
+async def test_a_sampler_can_yield_a_failure():
+    class Picky(Sampler):
+        async def draw(self, request):
+            yield Failure(cause="rude", message="Too rude.") if request.seen else "Hello"
+
+    samples = await Picky().sample("Hi", n=2)
+    assert (samples.texts, samples.failures[0].message) == (["Hello"], "Too rude.")
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        ParallelSampler,
+        lambda llm: ParallelSampler(llm, expect=str.upper),
+        lambda llm: MixtureSampler([ParallelSampler(llm), ParallelSampler(llm)]),
+        lambda llm: DistinctSampler(ParallelSampler(llm), threshold=1),
+    ],
+)
+@pytest.mark.parametrize("max_n", [1, 16])
+async def test_a_cancellation_keeps_every_reply_that_has_arrived(wrap, max_n):
+    llm = ScriptedLLM((f"r{number}" for number in itertools.count()), max_n=max_n)
+    drawing = wrap(llm).start("Hi")
+    filling = asyncio.create_task(
+        drawing.fill(3000, lambda candidate: len(drawing.candidates) == 20 and filling.cancel())
+    )
+    with suppress(asyncio.CancelledError):
+        await filling
+    assert filling.cancelled()
+    assert len(drawing.candidates) == llm.usage.output_tokens < 3000
+
+
+async def test_a_member_that_runs_dry_leaves_its_share_to_the_others():
+    dry = DistinctSampler(ParallelSampler(ScriptedLLM("a")), threshold=1)
+    samples = await MixtureSampler([dry, ParallelSampler(ScriptedLLM("b"))]).sample("Hi", n=6)
+    assert sorted(samples.texts) == ["a", *"bbbbb"]
+
+
+async def test_a_longer_list_buys_only_what_the_cache_lacks(tmp_path):
+    llm = ScriptedLLM(["1. a\n2. b\n3. c", "1. d\n2. e"], cache=tmp_path / "cache.db")
+    sampler = EnumerationSampler(llm)
+    assert [(await sampler.sample("Hi", n=n)).texts for n in (3, 5, 2)] == [
+        [*"abc"],
+        [*"abcde"],
+        [*"ab"],
+    ]
+    assert len(llm.calls) == 2
