@@ -153,7 +153,7 @@ async def test_a_bad_request_is_not_retried_or_fanned_out(server):
     server.fault = lambda received: Refusal(400, "unknown field tempreature")
     with pytest.raises(RequestRejectedError, match="tempreature"):
         await ParallelSampler(server.llm()).sample("Hi", n=50)
-    assert len(server.requests) == 4
+    assert len(server.requests) == 2
 
 
 async def test_every_paid_sample_survives_429_503_and_a_failure_for_good(server):
