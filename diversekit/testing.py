@@ -2,6 +2,8 @@
 
 import inspect
 import itertools
+import json
+import re
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeAlias
 
@@ -15,6 +17,14 @@ __all__ = ["ScriptedLLM", "ScriptedTransport"]
 
 Line: TypeAlias = str | Reply | Exception
 Script: TypeAlias = str | Iterable[Line] | Callable[[Call], Line | Awaitable[Line]]
+
+_WORDS = re.findall(
+    r"\w+",
+    "amber basil cedar delta ember fjord grove harbor iris juniper kelp lagoon meadow nectar "
+    "onyx pebble quartz river saffron tundra umber violet willow xenon yarrow zephyr",
+)
+_LIST_LENGTH, _LONGEST_LIST = 5, 1000
+_numbers = itertools.count(1)
 
 
 class ScriptedTransport(Transport):
@@ -68,3 +78,47 @@ def _stream(reply: Reply, watch: Callable[[str], bool]) -> Reply:
         if watch(reply.text[end - 4 : end]):
             return reply.model_copy(update={"text": reply.text[:end], "finish_reason": STOPPED})
     return reply
+
+
+def made_up_reply(call: Call, ending: str) -> Reply:
+    """A reply in the form that a call asks for, whose responses all differ and all end alike."""
+    prompt = text_of(call.messages[-1])
+    stated = re.findall(r"Give (\d{1,9}) ", prompt)
+    count = min(int(stated[-1]), _LONGEST_LIST) if stated else _LIST_LENGTH
+    responses = (f"{_phrase()}. {ending}" if ending else _phrase() for _ in range(count or 1))
+    if schema := call.params.get("response_format", {}).get("json_schema", {}).get("schema"):
+        text = json.dumps(_instance(schema, schema.get("$defs", {}), count))
+    elif "<Solution 1>" in prompt and "<New Solution>" not in prompt:
+        text = "\n".join(f"<Solution {i}> {r} </Solution {i}>" for i, r in enumerate(responses, 1))
+    elif call.watch or re.search("numbered list|separated by commas", prompt):
+        text = "\n".join(f"{i}. {response}" for i, response in enumerate(responses, 1))
+    else:
+        text = next(responses)
+    return Reply(text=text, logprobs=[-0.5] if call.params.get("logprobs") else None)
+
+
+def _phrase() -> str:
+    """Four words that no recent phrase had, and no number that could pass for an answer."""
+    number = next(_numbers) * 282_421  # Coprime with 26, so all phrases come before any repeats.
+    return " ".join(_WORDS[number // 26**place % 26] for place in range(4))
+
+
+def _instance(schema: dict[str, Any], definitions: dict[str, Any], count: int) -> Any:
+    """Some value that follows a JSON schema of the usual kind, with `count` items in a list."""
+    schema = definitions.get(schema.get("$ref", "").rpartition("/")[2], schema)
+    match schema:
+        case {"enum": [first, *_]} | {"const": first}:
+            return first
+        case {"anyOf": [*_, last]}:
+            return _instance(last, definitions, count)
+        case {"type": "object"}:
+            fields, names = schema.get("properties", {}), schema.get("required", ())
+            return {name: _instance(fields.get(name, {}), definitions, count) for name in names}
+        case {"type": "array"}:
+            size = min(max(count, schema.get("minItems", 0)), schema.get("maxItems", _LONGEST_LIST))
+            return [_instance(schema.get("items", {}), definitions, 1) for _ in range(size)]
+        case {"type": "integer" | "number"}:
+            return schema.get("minimum", 1)
+        case {"type": "boolean" | "null" as kind}:
+            return True if kind == "boolean" else None
+    return _phrase()

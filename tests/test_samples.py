@@ -1,6 +1,8 @@
+import asyncio
 import json
 
 import pytest
+from blockbuster import blockbuster_ctx
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel
@@ -71,7 +73,7 @@ def test_version_1_opens_whole(path):
     ("damage", "message"),
     [
         (lambda text: "", "not a diversekit samples file"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "Upgrade"),
         (lambda text: text[:-5], "line 3"),
         (lambda text: text.rsplit("{", 1)[0], "holds 1"),
     ],
@@ -110,3 +112,40 @@ async def test_another_function_is_another_job(path):
     await sample_to_file(ParallelSampler(llm, style=lambda ask: "In French"), "Hi", path, n=1)
     with pytest.raises(StorageError, match="another prompt"):
         await sample_to_file(ParallelSampler(llm, style=lambda ask: "In German"), "Hi", path, n=2)
+
+
+async def test_a_cancel_keeps_every_reply_that_had_arrived(path):
+    sampler = ParallelSampler(ScriptedLLM(f"r{number}" for number in range(3000)))
+
+    def cancel(done, usage):
+        assert len(Samples.load(path)) >= done  # As a kill would find the file.
+        task.cancel()
+
+    task = asyncio.create_task(sample_to_file(sampler, "Hi", path, n=3000, on_progress=cancel))
+    await asyncio.wait([task])
+    assert task.cancelled()
+    assert len(Samples.load(path)) == sampler.llm.usage.output_tokens > 1
+
+
+async def test_a_file_is_not_read_whole_and_does_not_block_the_loop(path, monkeypatch):
+    monkeypatch.setattr("diversekit._util.storage._MAX_FILE_BYTES", 10)
+    with blockbuster_ctx():
+        for n in 2, 3:
+            await sample_to_file(ParallelSampler(ScriptedLLM("x")), "Hi", path, n=n)
+    assert len(Samples.load(path)) == 3
+
+
+async def test_a_write_that_fails_ends_the_spending(path, monkeypatch):
+    def full(self, texts):
+        if texts:
+            raise StorageError("No space left")
+        return []
+
+    async def once_then_never(call):
+        return "first" if len(llm.calls) == 1 else await asyncio.Event().wait()
+
+    monkeypatch.setattr("diversekit._util.journal.Journal._write", full)
+    llm = ScriptedLLM(once_then_never, max_n=1)
+    with pytest.raises(StorageError, match="No space"):
+        await sample_to_file(ParallelSampler(llm), "Hi", path, n=2)
+    assert Samples.load(path).texts == ["first"]

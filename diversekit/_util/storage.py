@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
@@ -12,7 +12,7 @@ from ..errors import DiversekitError, StorageError
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
-MAX_FILE_BYTES = 2**30
+_MAX_FILE_BYTES = 2**30
 
 
 @contextmanager
@@ -29,15 +29,21 @@ def file_errors(path: StrPath, action: str) -> Iterator[None]:
         raise StorageError(f"Cannot {action} {path}: {error!s:.400}") from error
 
 
-def read_text(path: StrPath) -> str:
-    """Read a whole UTF-8 file, refusing one that is too large to hold."""
+def read_text(path: StrPath, encoding: str = "utf-8") -> str:
+    """Read a whole file, refusing one that is too large to hold."""
     with file_errors(path, "read"):
-        if os.path.getsize(path) > MAX_FILE_BYTES:
+        if os.path.getsize(path) > _MAX_FILE_BYTES:
             raise StorageError(f"{path} is over the limit of 1 GiB for one file. Split it.")
-        return Path(path).read_text(encoding="utf-8-sig")
+        try:
+            return Path(path).read_text(encoding=encoding).removeprefix("\ufeff")
+        except (UnicodeError, LookupError) as error:
+            raise StorageError(
+                f"Cannot read {path} as {encoding}: {error}. Save it as UTF-8. For questions, you "
+                "can also pass the encoding, such as cp1252 or utf-16, as encoding= (--encoding)."
+            ) from error
 
 
-def write_atomically(path: StrPath, content: str | bytes) -> None:
+def write_atomically(path: StrPath, content: str | bytes | Iterable[str]) -> None:
     """Replace a file so that a kill or a full disk leaves the old content or the new."""
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}.tmp")
@@ -45,7 +51,8 @@ def write_atomically(path: StrPath, content: str | bytes) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("wb") as file:
-                file.write(content.encode() if isinstance(content, str) else content)
+                for part in [content] if isinstance(content, str | bytes) else content:
+                    file.write(part.encode() if isinstance(part, str) else part)
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(target)
@@ -62,8 +69,8 @@ def check_format(header: object, kind: str, version: int, path: StrPath) -> None
     """Refuse a file of another kind, or one that a newer release wrote."""
     if not isinstance(header, dict) or header.get("format") != f"diversekit.{kind}":
         raise StorageError(f"{path} is not a diversekit {kind} file.")
-    if header.get("version") != version:
+    if header.get("version") not in range(1, version + 1):
         raise StorageError(
             f"{path} has format version {header.get('version')!r}, and this release reads "
-            f"version {version}. Upgrade diversekit."
+            f"up to version {version}. Upgrade diversekit."
         )

@@ -9,7 +9,7 @@ import click
 from .._util.extras import require
 from .._util.storage import read_text
 from ..ddprompt import TRIGGERS, FitError, FitProgress, TriggerRouter
-from ..ddprompt.fit.checks import identity
+from ..ddprompt.fit.fitting import identity
 from ..ddprompt.router_file import Procedure
 from ..errors import DiversekitError
 from ..experiments import load_examples

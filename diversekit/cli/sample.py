@@ -7,7 +7,6 @@ import click
 
 from .._types.candidate import Candidate
 from .._types.samples import Samples
-from .._util.describe import describe
 from ..answers import AnswerFormat
 from ..llm import LLM
 from ..samplers import (
@@ -68,7 +67,7 @@ def sample(
 ) -> None:
     """Get different responses to a prompt. With PROMPT as -, read it from standard input."""
     # Only what was typed, since the default strategy changes with n.
-    typed = describe({"llm": llm, "strategy": strategy, "style": style, "expect": expect})
+    typed = {"llm": llm, "strategy": strategy, "style": style, "expect": expect}
     many = n > _MOST_TO_ENUMERATE and style == "default"
     strategy = strategy or ("planned" if many else "enumeration")
     sampler: Sampler = _WRITERS[strategy](llm, style=style, expect=expect)

@@ -15,9 +15,8 @@ from ..answers.registry import restore_format
 from ..embeddings.local import Embedder, EmbedderLike
 from ..errors import ConfigError, DiversekitError
 from ..llm.client import LLM, as_llm
-from .fit.checks import check_k, check_options, check_sets, checked_examples
 from .fit.comparison import compare_routing
-from .fit.fitting import FitProgress, Fitting
+from .fit.fitting import FitProgress, Fitting, check_k, check_options, check_sets, checked_examples
 from .fit.trials import Examiner
 from .index.backends import Device, choose_backend
 from .index.lookup import Lookup, embedder_on
@@ -142,7 +141,7 @@ class TriggerRouter:
                 router: Self = await so_far()
                 router.held_out = await compare_routing(examiner, router, held_out, fitting.report)
             except DiversekitError as error:
-                if not examiner.answered:
+                if not examiner.jobs.succeeded:
                     raise
                 raise FitError(f"The fit stopped early. {error}", await so_far()) from error
         return router

@@ -63,10 +63,10 @@ class LocalEmbedder:
 class _FunctionEmbedder:
     def __init__(self, function: Callable[[list[str]], Any]) -> None:
         self.name: str = getattr(function, "__name__", type(function).__name__)
-        self._function = function
+        self.function = function
 
     async def embed(self, texts: Sequence[str]) -> Vectors:
-        return unit_rows(await call_user(self._function, list(texts)), len(texts))
+        return unit_rows(await call_user(self.function, list(texts)), len(texts))
 
 
 def as_embedder(embedder: EmbedderLike | None) -> Embedder:

@@ -1,10 +1,9 @@
 """Data sets, resumable runs and reports."""
 
-from .comparison import compare, count_calls
 from .data import Examples, load_examples
 from .experiment import Strategy
 from .report import Report
-from .runner import RunProgress
+from .runner import RunProgress, compare, count_calls
 
 __all__ = [
     "Examples",

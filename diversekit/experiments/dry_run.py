@@ -6,17 +6,16 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from .._types.example import Example
-from ..errors import ConfigError
+from .._types.samples import error_behind
 from ..llm.dispatch import call_scope
+from ..testing import ScriptedTransport, made_up_reply
 from .experiment import Experiment
 from .folder import scratch_folder
-from .stand_in import StandIn
 from .trial import run_trial
 
 Prepare: TypeAlias = Callable[[Path], Awaitable[Experiment]]
 
 _SAMPLE = 20
-_NO_ANSWER = "I cannot say."
 
 
 class CallCount(NamedTuple):
@@ -35,22 +34,17 @@ async def dry_run(prepare: Prepare, example: Example) -> dict[str, CallCount]:
         prepare: Makes the experiment, given a folder for its training.
         example: Any of the questions, to show what an answer looks like.
     """
-    passes = [await _count(prepare, stand_in, example) for stand_in in (_agreeing, _declining)]
+    passes = [await _count(prepare, example, answering) for answering in (True, False)]
     ends = {name: [p[name] for p in passes if name in p] for name in passes[0] | passes[1]}
     return {name: CallCount(min(calls), max(calls)) for name, calls in ends.items()}
 
 
-def _agreeing(example: Example) -> StandIn:
-    return StandIn(f"The answer is {1 if example.gold is None else example.gold}.")
+async def _count(prepare: Prepare, example: Example, answering: bool) -> dict[str, int]:
+    def stand_in(example: Example) -> ScriptedTransport:
+        answer = f"The answer is {1 if example.gold is None else example.gold}."
+        ending = answer if answering else "I cannot say."
+        return ScriptedTransport(lambda call: made_up_reply(call, ending))
 
-
-def _declining(example: Example) -> StandIn:
-    return StandIn(_NO_ANSWER)
-
-
-async def _count(
-    prepare: Prepare, stand_in: Callable[[Example], StandIn], example: Example
-) -> dict[str, int]:
     async with scratch_folder() as folder:
         with call_scope(transport=(trainee := stand_in(example))):
             experiment = replace(await prepare(folder), embedder=None)
@@ -61,10 +55,11 @@ async def _count(
         for name in experiment.strategies:
             with call_scope(transport=stand_in(example)):
                 result = await run_trial(experiment, name, index, example)
-            if result.error and result.error.cause == "ConfigError":
-                raise ConfigError(result.error.message)
+            if result.error and result.error.scope == "job":
+                raise error_behind(result.error)
             calls[name] += result.usage.calls
             calls["extracting flows"] += result.flow_usage.calls
     scale = len(experiment.examples) / len(sample)
-    counts = {"training": trainee.calls} | {name: round(n * scale) for name, n in calls.items()}
+    counts = {"training": len(trainee.calls)}
+    counts |= {name: round(n * scale) for name, n in calls.items()}
     return {name: n for name, n in counts.items() if n or name in experiment.strategies}

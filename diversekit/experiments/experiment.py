@@ -1,12 +1,11 @@
 """What a run is to do: which strategies, on which questions, measured how."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Unpack
 
 from .._types.usage import Usage
-from .._util.describe import describe
 from ..answers import AnswerFormat
 from ..embeddings.local import Embedder
 from ..errors import ConfigError, check_count
@@ -38,6 +37,10 @@ class Strategy:
         self.options = options
         self.sampler.start("Are these options valid?", **options)
 
+    def settings(self) -> dict[str, Any]:
+        """What decides its results, for a record of a run."""
+        return {"method": self.method, "n": self.n, **self.options}
+
     @property
     def sampler(self) -> Sampler:
         return self.method if isinstance(self.method, Sampler) else self.method.sampler
@@ -63,7 +66,7 @@ class Experiment:
         """A sampler's own format wins, since it is the one that its prompt asks for."""
         return strategy.sampler.expect or self.examples.expect
 
-    def config(self) -> dict[str, Any]:
+    def config(self, describe: Callable[[Any], Any]) -> dict[str, Any]:
         """What must not change while a run is resumed."""
         return {
             "questions": self.examples.fingerprint(),

@@ -2,16 +2,15 @@
 
 import asyncio
 import json
-import os
 import sqlite3
 import tempfile
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import aclosing, asynccontextmanager, closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._types.example import Example
-from .._util.batching import Batcher
+from .._util.journal import Job, Journal, described, first_change, whole_lines
 from .._util.storage import (
     StrPath,
     check_format,
@@ -25,10 +24,7 @@ from ..llm.cache import ReplyCache
 from ..llm.dispatch import call_scope
 from .result import Result
 
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
-
-_VERSION = 1
+_VERSION = 2
 
 
 class RunFolder:
@@ -40,10 +36,10 @@ class RunFolder:
         self.header_path = self.path / f"{kind}.json"
         self.lessons_path = self.path / "lessons.json"
         """What a training has learnt, once it is over."""
-        self._journal = self.path / "replies.db"
+        self._replies = self.path / "replies.db"
         self._questions = self.path / "questions.jsonl"
         self._results = self.path / "results.jsonl"
-        self._appender: Batcher[Result, None] = Batcher(self._append)
+        self._journal = Journal(self._results, lock=self.path / "run.lock")
 
     def header(self) -> dict[str, Any]:
         with file_errors(self.header_path, "read"):
@@ -56,14 +52,13 @@ class RunFolder:
             yield from map(Example.model_validate_json, file)
 
     def results(self) -> Iterator[Result]:
-        """Every whole line. A kill can leave half of the last one."""
+        """Every attempt so far."""
         if not self._results.exists():
             return
         with file_errors(self._results, "read"), self._results.open("rb") as file:
-            for number, line in enumerate(file, 1):
-                if line.endswith(b"\n"):
-                    with file_errors(f"line {number} of {self._results}", "read"):
-                        yield Result.model_validate(json.loads(line))
+            for number, line in enumerate(whole_lines(file), 1):
+                with file_errors(f"line {number} of {self._results}", "read"):
+                    yield Result.model_validate(json.loads(line))
 
     def latest_results(self) -> Iterator[Result]:
         """One result for each pair of strategy and question: the last attempt."""
@@ -79,88 +74,62 @@ class RunFolder:
 
     @asynccontextmanager
     async def claim(
-        self, config: dict[str, Any], examples: Sequence[Example], **labels: Any
+        self, config: Job, examples: Sequence[Example], **labels: Any
     ) -> AsyncIterator[None]:
         """Hold the folder for one process, and for the one `config` that it was started with.
 
-        Every reply bought within the block is journalled there, and replayed if asked for again.
+        Every reply bought within the block is kept there, and replayed if asked for again.
         """
-        lock = await asyncio.to_thread(self._lock)
-        try:
-            await asyncio.to_thread(self._begin, json.loads(json.dumps(config)), examples, labels)
-            async with aclosing(await asyncio.to_thread(ReplyCache, self._journal)) as journal:
-                with call_scope(cache=journal):
+        async with self._journal:
+            await asyncio.to_thread(self._begin, config, examples, labels)
+            async with aclosing(await asyncio.to_thread(ReplyCache, self._replies)) as replies:
+                with call_scope(cache=replies):
                     yield
-        finally:
-            await self._appender.submit([])  # Waits for a write that outlived its cancelled task.
-            await asyncio.to_thread(lock.release)
 
     async def append(self, result: Result) -> None:
-        await self._appender.submit([result])
+        # Unlike pydantic's encoder, this one can write the lone surrogates that models emit.
+        line = json.dumps(result.model_dump(exclude_defaults=True)) + "\n"
+        await asyncio.wrap_future(self._journal.append(line))
 
-    def _lock(self) -> "BaseFileLock":
-        from filelock import FileLock, Timeout
-
-        # The system drops this lock when its process dies, so a kill leaves nothing to clean up.
-        lock = FileLock(self.path / "run.lock", blocking=False, thread_local=False)
-        with file_errors(self.path, "write"):
-            try:
-                lock.acquire()
-            except Timeout as error:
-                raise StorageError(f"Another run is using {self.path}. Let it end.") from error
-        return lock
-
-    def _begin(self, config: dict[str, Any], examples: Sequence[Example], labels: Any) -> None:
+    def _begin(self, config: Job, examples: Sequence[Example], labels: Any) -> None:
+        now = described(config)
         if not self.header_path.exists():
             self._start(examples)
         elif self._is_blank():  # As after a mistyped model name, which must be mendable.
             write_atomically(self._results, "")
             write_atomically(self._questions, _as_lines(examples))
-        elif change := _first_change(self.header().get("config"), config, "config"):
-            raise ConfigError(
-                f"{self.path} holds a run with another configuration: {change}. Restore the "
-                "setting to resume it, or choose a new folder."
-            )
-        header = {**format_header(self.kind, _VERSION), "config": config, **labels}
+        else:
+            stored = self.header()
+            version = stored["version"]
+            then = now if version == _VERSION else described(config, version)
+            if change := first_change(stored.get("config"), then):
+                raise ConfigError(
+                    f"{self.path} holds a run with another configuration: {change}. Restore the "
+                    "setting to resume it, or choose a new folder."
+                )
+        header = {**format_header(self.kind, _VERSION), "config": now, **labels}
         write_atomically(self.header_path, json.dumps(header, indent=2))
-        with file_errors(self._results, "write"), self._results.open("a+b") as file:
-            file.seek(0)
-            file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
 
     def _is_blank(self) -> bool:
         """Whether nothing has been scored, learnt or bought here."""
         self.header()  # Refuses a file that is not ours.
         if self.lessons_path.exists() or any(result.metrics for result in self.results()):
             return False
-        if not self._journal.exists():
+        if not self._replies.exists():
             return True
-        with file_errors(self._journal, "read"), closing(sqlite3.connect(self._journal)) as journal:
+        with file_errors(self._replies, "read"), closing(sqlite3.connect(self._replies)) as replies:
             # A kill can leave the file without its table.
-            tables = journal.execute("SELECT 1 FROM sqlite_master").fetchone()
-            return not (tables and journal.execute("SELECT 1 FROM replies").fetchone())
+            tables = replies.execute("SELECT 1 FROM sqlite_master").fetchone()
+            return not (tables and replies.execute("SELECT 1 FROM replies").fetchone())
 
     def _start(self, examples: Sequence[Example]) -> None:
         lines = _as_lines(examples)
-        others = [self._results, self._journal, *self.path.glob("report.*"), self._questions]
+        others = [self._results, self._replies, *self.path.glob("report.*"), self._questions]
         for path in filter(Path.exists, others):
             # A kill can leave our own questions without a header.
             if path != self._questions or read_text(path) != lines:
                 raise StorageError(f"{path} is not part of a run. Choose another folder.")
         write_atomically(self._questions, lines)
-
-    def _append(self, results: list[Result]) -> list[None]:
-        # Unlike pydantic's encoder, this one can write the lone surrogates that models emit.
-        lines = "".join(f"{json.dumps(r.model_dump(exclude_defaults=True))}\n" for r in results)
-        with file_errors(self._results, "write"), self._results.open("ab", buffering=0) as file:
-            size = file.tell()
-            data = memoryview(lines.encode())
-            try:
-                while data:
-                    data = data[file.write(data) :]
-            except OSError:
-                os.truncate(self._results, size)  # Half a line would spoil the next one.
-                raise
-        return [None] * len(results)
 
 
 @asynccontextmanager
@@ -175,12 +144,3 @@ async def scratch_folder() -> AsyncIterator[Path]:
 
 def _as_lines(examples: Sequence[Example]) -> str:
     return "".join(f"{example.model_dump_json()}\n" for example in examples)
-
-
-def _first_change(old: Any, new: Any, name: str) -> str | None:
-    if isinstance(old, dict) and isinstance(new, dict):
-        changes = (_first_change(old.get(k), new.get(k), f"{name}.{k}") for k in old | new)
-        return next(filter(None, changes), None)
-    if old == new:
-        return None
-    return f"{name.removeprefix('config.')} was {old!r:.100} and is now {new!r:.100}"

@@ -55,7 +55,7 @@ async def grade(
             answer=None if answers[i] is None else str(answers[i]),
             correct=correct[i] if correct else None,
             chosen=i == picked,
-            meta=describe(candidate.meta),
+            meta=describe(candidate.meta, show_text=True),
         )
         for i, candidate in enumerate(candidates)
     ]

@@ -1,33 +1,37 @@
-"""Works through an experiment's trials, a few at a time, and logs each result as it arrives."""
+"""`compare`: works through strategies and questions a few at a time, and logs each result."""
 
 import asyncio
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias, cast
 
-from .. import errors
 from .._types.candidate import Failure
-from .._types.usage import Meter, Usage, track_usage
-from .._util.concurrency import gather
+from .._types.example import Example
+from .._types.samples import error_behind
+from .._types.usage import Usage, track_usage
+from .._util.jobs import MOST_FAILURES_IN_A_ROW, JobRunner, ends_all_jobs
 from .._util.storage import StrPath
-from .cluster import TrialRunner, trial_runner
-from .experiment import Experiment
-from .folder import RunFolder
+from ..answers.format import AnswerFormatLike
+from ..embeddings.local import EmbedderLike, as_embedder
+from ..errors import BudgetExceededError, ConfigError, check_count
+from ..llm import LLM, Budget
+from ..llm.client import as_llm
+from ..llm.dispatch import call_scope
+from ..samplers import Sampler
+from ..selection import BestOfN
+from .cluster import on_ray, trial_runner
+from .data import Examples
+from .dry_run import CallCount, dry_run
+from .experiment import Experiment, Strategy
+from .folder import RunFolder, scratch_folder
 from .report import Report
-from .result import Result
 
 DEFAULT_CONCURRENCY = 64
 
 _NEW, _FAILED, _DONE = range(3)
-_MAX_FAILURES_IN_A_ROW = 100
-# These would hit every further question too.
-_FATAL = {
-    kind.__name__: kind
-    for kind in (
-        *(errors.AuthError, errors.ModelNotFoundError, errors.UnreachableError, errors.QuotaError),
-        *(errors.BudgetExceededError, errors.ConfigError, errors.MissingExtraError),
-        errors.StorageError,
-    )
-}
+
+Strategies: TypeAlias = Mapping[str, Sampler | BestOfN | Strategy]
 
 
 @dataclass(frozen=True)
@@ -41,46 +45,80 @@ class RunProgress:
     """What has been spent since the run was started or resumed."""
 
 
-@dataclass
-class _Schedule:
-    """Hands out trials and counts their results, in one byte of memory for each."""
+async def compare(
+    strategies: Strategies,
+    examples: Iterable[Example | str],
+    *,
+    out: StrPath | None = None,
+    n: int | None = None,
+    expect: AnswerFormatLike | None = None,
+    seed: int | None = None,
+    baseline: str | None = None,
+    flow_llm: LLM | str | None = None,
+    semantic: EmbedderLike | bool = False,
+    budget: Budget | None = None,
+    concurrency: int = DEFAULT_CONCURRENCY,
+    on_progress: Callable[[RunProgress], None] | None = None,
+    ray: str | None = None,
+) -> Report:
+    """Run every strategy on every question, and report quality, diversity and cost.
 
-    names: list[str]
-    states: bytearray
-    meter: Meter = field(default_factory=Meter)
-    done: int = 0
-    failed: int = 0
-    failures_in_a_row: int = 0
-    stop: Failure | None = None
+    Args:
+        strategies: Samplers and selectors by name. Wrap one in `Strategy` for arguments of its own.
+        examples: From `load_examples`, or your own `Example`s or plain prompts.
+        out: The run's folder. Calling again with the same one resumes, and retries what failed.
+            Without it nothing is kept but the report.
+        n: How many responses each strategy draws, or draws at most. By default its own number.
+        expect: Reads the answers of samplers that have no `expect`. By default the golds decide.
+        seed: Makes the draws repeatable, where the provider honours seeds.
+        baseline: The strategy from which differences are taken. By default the first.
+        flow_llm: Measure computation-flow diversity, with this model extracting the steps.
+        semantic: Measure semantic diversity, with this embedder or, if `True`, the default one.
+        budget: A cap on all calls together. Once it is spent, the report covers what was done.
+        concurrency: How many pairs of a strategy and a question are under way at once.
+        on_progress: Called after each of them.
+        ray: Spread the run over the Ray cluster at this address, or at `"auto"`.
 
-    @classmethod
-    def resuming(cls, folder: RunFolder, experiment: Experiment) -> "_Schedule":
-        names = list(experiment.strategies)
-        states = bytearray(len(names) * len(experiment.examples))
-        for result in folder.results():
-            position = result.question * len(names) + names.index(result.strategy)
-            states[position] = _FAILED if result.error else _DONE
-        return cls(names, states, done=states.count(_DONE))
+    Raises:
+        ConfigError: `out` holds a run with another configuration, or a gold is unreadable.
+        StorageError: Another process is using `out`.
+        FatalError: Nothing could be done, as with a wrong key. Later on, see `report.stopped`.
+    """
+    experiment = Experiment(
+        _as_strategies(strategies, n),
+        await asyncio.to_thread(_as_examples, examples, expect),
+        seed=seed,
+        baseline=baseline,
+        flow_llm=None if flow_llm is None else as_llm(flow_llm),
+        embedder=as_embedder(None if semantic is True else semantic) if semantic else None,
+    )
+    async with on_ray(ray), scratch_folder() as scratch:
+        with call_scope(budget=budget):
+            return await run_experiment(
+                experiment, out or scratch, concurrency=concurrency, on_progress=on_progress
+            )
 
-    def trials(self) -> Iterator[tuple[int, str]]:
-        """New trials before retries, so that those which always fail cannot hold up the rest."""
-        for state in (_NEW, _FAILED):
-            position = -1
-            while not self.stop and (position := self.states.find(state, position + 1)) >= 0:
-                index, strategy = divmod(position, len(self.names))
-                yield index, self.names[strategy]
 
-    def count(self, result: Result) -> None:
-        if result.error is None:
-            self.done, self.failures_in_a_row = self.done + 1, 0
-            return
-        self.failed, self.failures_in_a_row = self.failed + 1, self.failures_in_a_row + 1
-        if self.failures_in_a_row == _MAX_FAILURES_IN_A_ROW:
-            message = f"{_MAX_FAILURES_IN_A_ROW} failures in a row. {result.error.message}"
-            self.stop = self.stop or Failure(cause=result.error.cause, message=message)
+async def count_calls(
+    strategies: Strategies,
+    examples: Iterable[Example | str],
+    *,
+    n: int | None = None,
+    flow_llm: LLM | str | None = None,
+) -> dict[str, CallCount]:
+    """A dry run of `compare`: how many requests each strategy would send, without sending any."""
+    experiment = Experiment(
+        _as_strategies(strategies, n),
+        await asyncio.to_thread(_as_examples, examples, None),
+        flow_llm=None if flow_llm is None else as_llm(flow_llm),
+    )
 
-    def progress(self) -> RunProgress:
-        return RunProgress(self.done, self.failed, len(self.states), self.meter.usage)
+    await experiment.check()
+
+    async def prepare(folder: Path) -> Experiment:
+        return experiment
+
+    return await dry_run(prepare, experiment.examples[0])
 
 
 async def run_experiment(
@@ -91,11 +129,11 @@ async def run_experiment(
     on_progress: Callable[[RunProgress], None] | None = None,
 ) -> Report:
     """Run or resume an experiment in a folder, and leave its reports there."""
-    errors.check_count("concurrency", concurrency)
+    check_count("concurrency", concurrency)
     await experiment.check()
     folder = RunFolder(out)
     async with folder.claim(
-        await asyncio.to_thread(experiment.config),
+        experiment.config,
         experiment.examples,
         name=experiment.examples.name,
         baseline=experiment.baseline or next(iter(experiment.strategies)),
@@ -103,38 +141,74 @@ async def run_experiment(
         notes=experiment.notes,
         paper=experiment.paper,
     ):
-        schedule = await asyncio.to_thread(_Schedule.resuming, folder, experiment)
-        trials, done_before = schedule.trials(), schedule.done
-        show = on_progress or (lambda progress: None)
+        names, jobs = list(experiment.strategies), JobRunner[Failure]()
+        states = await asyncio.to_thread(_states, folder, names, len(experiment.examples))
+        done_before = states.count(_DONE)
 
-        async def work(run_trial: TrialRunner) -> None:
-            for index, name in trials:
-                result = await run_trial(name, index, experiment.examples[index])
-                if result.error and result.error.cause in _FATAL:
-                    # Not this question's fault, so it stays to be run. Its replies are kept.
-                    schedule.stop = schedule.stop or result.error
-                    return
+        def show() -> None:
+            if on_progress:
+                done = done_before + jobs.succeeded
+                on_progress(RunProgress(done, jobs.failed, len(states), meter.usage))
+
+        async def work(position: int) -> None:
+            index, strategy = divmod(position, len(names))
+            result = await run_trial(names[strategy], index, experiment.examples[index])
+            if not (result.error and ends_all_jobs(result.error)):
                 await folder.append(result)
-                schedule.count(result)
-                show(schedule.progress())
+            jobs.note(result.error)
+            show()
 
-        show(schedule.progress())
-        with track_usage(schedule.meter):
-            if lanes := min(concurrency, len(schedule.states) - done_before):
+        with track_usage() as meter:
+            show()
+            if lanes := min(concurrency, len(states) - done_before):
                 async with trial_runner(experiment, lanes) as run_trial:
-                    await gather(work(run_trial) for _ in range(lanes))
-        if schedule.done == done_before:
-            _raise_if_hopeless(schedule.stop)
-        return await asyncio.to_thread(_write_reports, folder, schedule.stop)
+                    await jobs.run(work, _unfinished(states), lanes)
+        stopped = None
+        if stop := jobs.stopped_by:
+            stopped = stop.message
+            if not ends_all_jobs(stop):
+                stopped = f"{MOST_FAILURES_IN_A_ROW} failures in a row. {stopped}"
+            elif not jobs.succeeded and not isinstance(error_behind(stop), BudgetExceededError):
+                raise error_behind(stop)  # A run that could not even begin has no report to give.
+        report = await asyncio.to_thread(Report.load, out)
+        report = report.model_copy(update={"stopped": stopped})
+        await asyncio.to_thread(report.save_all, out)
+        return report
 
 
-def _raise_if_hopeless(stop: Failure | None) -> None:
-    """A run that could not even begin has an error to give, not a report."""
-    if stop and stop.cause in _FATAL and stop.cause != errors.BudgetExceededError.__name__:
-        raise _FATAL[stop.cause](stop.message)
+def _states(folder: RunFolder, names: list[str], questions: int) -> bytearray:
+    """How far each trial is, in one byte of memory for each."""
+    states = bytearray(len(names) * questions)
+    for result in folder.results():
+        position = result.question * len(names) + names.index(result.strategy)
+        states[position] = _FAILED if result.error else _DONE
+    return states
 
 
-def _write_reports(folder: RunFolder, stop: Failure | None) -> Report:
-    report = Report.load(folder.path).model_copy(update={"stopped": stop and stop.message})
-    report.save_all(folder.path)
-    return report
+def _unfinished(states: bytearray) -> Iterator[int]:
+    """New trials before retries, so that those which always fail cannot hold up the rest."""
+    return (at for wanted in (_NEW, _FAILED) for at, state in enumerate(states) if state == wanted)
+
+
+def _as_strategies(strategies: Strategies, n: int | None) -> dict[str, Strategy]:
+    if not isinstance(strategies, Mapping) or not all(isinstance(k, str) for k in strategies):
+        raise ConfigError('strategies must map names to strategies, as in {"list": sampler}.')
+    return {
+        name: Strategy(s.method, s.n or n, **s.options)
+        if isinstance(s, Strategy)
+        else Strategy(s, n)
+        for name, s in strategies.items()
+    }
+
+
+def _as_examples(examples: Iterable[Example | str], expect: AnswerFormatLike | None) -> Examples:
+    if isinstance(examples, str | Path):
+        raise ConfigError(f"examples must be a list. Write load_examples({str(examples)!r:.80}).")
+    if isinstance(examples, Examples):
+        name, places = examples.name, examples.places
+        return Examples(examples, name=name, expect=expect or examples.expect, places=places)
+    listed = [Example(question=e) if isinstance(e, str) and e.strip() else e for e in examples]
+    for number, example in enumerate(listed, 1):
+        if not isinstance(example, Example):
+            raise ConfigError(f"Question {number} must be an Example or text, not {example!r:.80}.")
+    return Examples(cast(list[Example], listed), expect=expect)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from .._types.candidate import Failure
 from .._types.example import Example
-from .._types.samples import Samples
+from .._types.samples import Samples, failed_calls
 from .._types.usage import Meter, track_usage
 from .._util.digest import digest
 from ..errors import DiversekitError
@@ -28,11 +28,9 @@ class _Outcome:
     score_failures: list[Failure] = field(default_factory=list)
 
     def failed_calls(self) -> Iterator[Failure]:
-        """What went wrong with a call, as opposed to what the model did badly."""
-        yield from (f for f in self.samples.failures if f.cause.endswith("Error"))
-        yield from (Failure(**c.meta["error"]) for c in self.samples if "error" in c.meta)
+        yield from failed_calls(self.samples)
         # A judge that replied without a grade has abstained, and would do so again.
-        yield from (f for f in self.score_failures if f.cause != "ValueError")
+        yield from (f for f in self.score_failures if type(f.error) is not ValueError)
 
 
 async def run_trial(experiment: Experiment, name: str, index: int, example: Example) -> Result:
@@ -112,8 +110,8 @@ async def _with_diversity(experiment: Experiment, example: Example, result: Resu
     return result.model_copy(update=update | {"error": failure})
 
 
-def _failure(error: BaseException) -> Failure:
+def _failure(error: Exception) -> Failure:
     # A selector wraps its judge's error, whose class says whether the run can go on.
     if isinstance(error, SelectionError) and isinstance(error.__cause__, DiversekitError):
         error = error.__cause__
-    return Failure(cause=type(error).__name__, message=str(error))
+    return Failure.from_error(error)

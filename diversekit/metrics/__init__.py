@@ -1,10 +1,9 @@
 """The quality and diversity of a set of responses."""
 
+from .diversity import lexical_diversity, semantic_diversity
 from .flow import computation_flow_diversity
 from .intervals import Estimate, bootstrap
-from .lexical import lexical_diversity
 from .quality import pass_at_k
-from .semantic import semantic_diversity
 
 __all__ = [
     "Estimate",

@@ -1,14 +1,14 @@
 """How much the arithmetic in a set of solutions differs."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .._util.concurrency import gather
 from ..llm import LLM
 from ..llm.client import as_llm
-from .lexical import distinct_share
-from .steps import parse_steps
-from .texts import Response, texts_of
+from .diversity import Response, distinct_share, texts_of
 
 # The rules of the paper's Appendix C. The example is a chat turn, which small models follow best.
 _RULES = """\
@@ -27,6 +27,34 @@ _EXAMPLE_SOLUTION = (
     "Three dozen is 36 tulips. Without the wilted five, 31 are left. They bring $124."
 )
 _EXAMPLE_STEPS = "3 * 12 = 36\n36 - 5 = 31\n31 * 4 = 124"
+
+_MAX_STEP_CHARACTERS = 300
+
+_REWRITES = [
+    (re.compile(pattern, re.IGNORECASE), replacement)
+    for pattern, replacement in [
+        (r"^\s*(?:[-*•]\s+|(?:step )?\d+[.):]\s+(?![-+*/=]))", ""),  # A list's bullet or number.
+        (r"^.*:\s|^(?:[^\W\d]| )+=", ""),  # A label.
+        (r"\([^\W\d][^()\d]*\)", ""),  # A remark.
+        (r"≈|\\approx", "="),
+        (r"\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}", r"\1/\2"),
+        (r"[×·⋅∗]|\\times|\\cdot|(?<![a-z])x(?= ?[$(\d])", "*"),
+        (r"[÷⁄]|\\div", "/"),
+        (r"[−–]", "-"),
+        (r"^\*\*|\*\*$", ""),
+        (r"\*\*", "^"),
+        (r"(?<=\d),(?=\d{3}(?!\d))", ""),
+        (r"\\[()\[\]]|[^\W\d]{2,}|[$€£`\\{}]", " "),  # Units, currency and markup.
+        (r"^[\s:]+|[\s.,;]+$", ""),
+        (r"(?<!\d)\.(?=\d)", "0."),
+        (r"(\.\d*[1-9])0+(?!\d)|\.0+(?!\d)", r"\1"),
+        (r"\s*([-+*/^=()%])\s*", r"\1"),
+        (r"(?<=[\d)])(?=\()", "*"),
+    ]
+]
+_OPERAND = r"-?(?:\(-?)*\d+(?:\.\d+)?%?\)*"
+_STEP = re.compile(rf"{_OPERAND}(?:[-+*/^=]{_OPERAND})+")
+_OPERATION = re.compile(r"[\d)%][-+*/^]")
 
 
 async def computation_flow_diversity(
@@ -75,3 +103,16 @@ async def extract_flows(
 def _task(question: str, solution: str) -> str:
     problem = f"Problem: {question}\n\n" if question else ""
     return f"{problem}Solution: {solution}\n\nList this solution's arithmetic steps."
+
+
+def parse_steps(text: str) -> list[str]:
+    """The lines of `text` that are arithmetic, normalised: `9 × $2.00 = 18` becomes `9*2=18`."""
+    steps = (_normalize(line) for line in text.splitlines() if len(line) <= _MAX_STEP_CHARACTERS)
+    return [step for step in steps if _STEP.fullmatch(step) and _OPERATION.search(step)]
+
+
+def _normalize(line: str) -> str:
+    line = unicodedata.normalize("NFKC", re.sub("[⁰¹²³⁴-⁹]+", r"^\g<0>", line)).strip()
+    for pattern, replacement in _REWRITES:
+        line = pattern.sub(replacement, line)
+    return line

@@ -1,19 +1,19 @@
 """Sampling into a file that survives an interruption."""
 
 import asyncio
-import os
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from .._types import samples_file
 from .._types.candidate import Candidate
 from .._types.messages import Prompt, as_messages
-from .._types.samples import Samples
+from .._types.samples import Samples, lines_to_append, read_samples, write_samples
 from .._types.usage import Usage
+from .._util.concurrency import cancel_all
 from .._util.digest import digest
+from .._util.journal import Job, Journal, described, first_change
 from .._util.storage import StrPath, file_errors
 from ..errors import StorageError, check_count
 from .base import Sampler
@@ -46,29 +46,43 @@ async def sample_to_file(
             it is the sampler's whole configuration, except `max_tokens`.
     """
     check_count("n", n, most=MAX_N)
-    job = digest(_without_caps(settings or sampler.describe()), as_messages(prompt), seed)
-    with _only_writer(Path(path)):
-        earlier = replace(await asyncio.to_thread(_earlier, path, job), failures=[])
+    messages, path = as_messages(prompt), Path(path)
+
+    def job(describe: Callable[[Any], Any]) -> dict[str, Any]:
+        configuration = _without_caps(describe(settings or sampler))
+        return {"settings": configuration, "prompt": digest(messages), "seed": seed}
+
+    async with Journal(path, lock=path.with_name(f".{path.name}.lock")) as journal:
+        earlier, identity = await asyncio.to_thread(_earlier, path, job, messages)
         if sampler.expect and sampler.expect.json_schema:  # Objects were stored as plain JSON.
             typed = [c.model_copy(update={"answer": await sampler.expect.read(c)}) for c in earlier]
             earlier = replace(earlier, candidates=typed)
         if len(earlier) >= n:
             return earlier
-        stream = sampler.stream(prompt, n - len(earlier), seen=earlier, seed=seed)
-        await asyncio.to_thread(samples_file.save, earlier, path, count=None, job=job)
+        drawing = sampler.start(prompt, seen=earlier, seed=seed)
+        writes: asyncio.Queue[tuple[Future[Any], Usage] | None] = asyncio.Queue()
+
+        def keep(candidate: Candidate) -> None:
+            usage = earlier.usage + drawing.meter.usage
+            with file_errors(path, "write"):
+                lines = lines_to_append(candidate, usage, drawing.cursor)
+            writes.put_nowait((journal.append(lines), usage))
+
+        await asyncio.to_thread(write_samples, earlier, path, count=None, job=identity)
+        filling = asyncio.create_task(drawing.fill(n - len(earlier), on_arrival=keep))
+        filling.add_done_callback(lambda _: writes.put_nowait(None))
         try:
-            async with stream:
-                done = len(earlier)
-                async for candidate in stream:
-                    usage = earlier.usage + stream.drawing.meter.usage
-                    progress = samples_file.Progress(usage=usage, cursor=stream.drawing.cursor)
-                    await asyncio.to_thread(_append, path, progress, candidate)
-                    if on_progress:
-                        on_progress(done := done + 1, usage)
+            done = len(earlier)
+            while write := await writes.get():
+                await asyncio.wrap_future(write[0])  # A write that fails ends the drawing.
+                if on_progress:
+                    on_progress(done := done + 1, write[1])
+            filling.result()
         finally:
-            samples = earlier + stream.samples
-            await asyncio.to_thread(samples_file.save, samples, path, job=job)
-    return samples
+            await cancel_all([filling])
+            await journal.flush()
+            await asyncio.to_thread(write_samples, earlier + drawing.so_far(), path, job=identity)
+    return earlier + drawing.result()
 
 
 def _without_caps(settings: Any) -> Any:
@@ -78,34 +92,19 @@ def _without_caps(settings: Any) -> Any:
     return [*map(_without_caps, settings)] if isinstance(settings, list) else settings
 
 
-def _earlier(path: StrPath, job: str) -> Samples:
-    if not os.path.exists(path) or not os.path.getsize(path):
-        return Samples()
-    samples, header = samples_file.load_with_header(path)
-    if samples and header.get("job") != job:
+def _earlier(path: Path, job: Job, messages: object) -> tuple[Samples, Any]:
+    """What the file holds of this job, and the job as the file is to store it."""
+    identity = described(job)
+    if not path.exists() or not path.stat().st_size:
+        return Samples(), identity
+    samples, header = read_samples(path)
+    expected = identity
+    if header["version"] == 1:  # It kept only a hash.
+        old = described(job, version=1)
+        expected = digest(old["settings"], messages, old["seed"])
+    if samples and (change := first_change(header.get("job"), expected)):
         raise StorageError(
-            f"{path} holds samples from another prompt, model or setting. Choose another file."
+            f"{path} holds samples from another prompt, model or setting: {change}. "
+            "Choose another file."
         )
-    return samples
-
-
-def _append(path: StrPath, progress: samples_file.Progress, candidate: Candidate) -> None:
-    # The cursor goes first: one that lagged behind would replay this candidate on resuming.
-    with file_errors(path, "write"), open(path, "a", encoding="utf-8") as file:
-        file.write(samples_file.progress_line(progress) + samples_file.candidate_lines([candidate]))
-
-
-@contextmanager
-def _only_writer(path: Path) -> Iterator[None]:
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(path.with_name(f".{path.name}.lock"), blocking=False)
-    with file_errors(path, "write"):
-        try:
-            lock.acquire()
-        except Timeout:
-            raise StorageError(f"Another process is writing {path}.") from None
-    try:
-        yield
-    finally:
-        lock.release()
+    return replace(samples, failures=[]), identity

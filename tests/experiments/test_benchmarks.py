@@ -11,7 +11,7 @@ import pytest
 from diversekit import StorageError
 from diversekit.experiments import load_examples
 from diversekit.experiments.data import BENCHMARKS
-from diversekit.experiments.data.download import PinnedFile
+from diversekit.experiments.data.benchmarks import PinnedFile
 
 ROWS = [{"sQuestion": f" Twice {i}? ", "lSolutions": [2.0 * i]} for i in range(10)]
 

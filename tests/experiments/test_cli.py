@@ -117,7 +117,7 @@ def test_a_killed_run_resumes_and_pays_again_only_for_calls_in_flight(
     ) as run:
         while len(server.requests) < 13 and run.poll() is None:
             time.sleep(0.02)
-        assert "Another run" in CliRunner().invoke(main, arguments).stderr
+        assert "Another process" in CliRunner().invoke(main, arguments).stderr
         run.send_signal(getattr(signal, stop))
         assert b"Traceback" not in run.communicate()[1]
     assert Report.load(tmp_path)["iterative"].scored == 2

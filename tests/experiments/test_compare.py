@@ -214,7 +214,7 @@ async def test_a_second_run_on_one_folder_is_refused(tmp_path):
 
     first = asyncio.create_task(compare({"p": parallel(hang)}, sums(1), out=tmp_path))
     await started.wait()
-    with pytest.raises(StorageError, match="Another run"):
+    with pytest.raises(StorageError, match="Another process"):
         await compare({"p": parallel()}, sums(1), out=tmp_path)
     first.cancel()
     await asyncio.wait([first])

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from diversekit import ConfigError
 from diversekit._types.candidate import Candidate
 from diversekit.metrics import bootstrap, lexical_diversity, pass_at_k, semantic_diversity
-from diversekit.metrics.steps import parse_steps
+from diversekit.metrics.flow import parse_steps
 
 SENTENCE = "one two three four five six"
 

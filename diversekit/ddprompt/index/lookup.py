@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from ..._util.batching import Batcher
+from ..._util.concurrency import Threads
 from ...embeddings.local import (
     DEFAULT_EMBEDDER,
     Embedder,
@@ -42,7 +42,7 @@ class Lookup:
     def __init__(self, fit: Fit, embedder: Embedder, device: Device) -> None:
         self.fit, self.embedder, self.device = fit, embedder, device
         self._open: dict[asyncio.AbstractEventLoop, _Batch] = {}
-        self._searches = Batcher(self._search)
+        self._thread = Threads(1, "route")  # An index on the GPU serves one thread at a time.
         self._verified = False
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -84,7 +84,7 @@ class Lookup:
         vectors = unit_rows(await self.embedder.embed(texts), len(texts))
         if probe:
             self._verify(vectors[0])
-        return list(await self._searches.submit(list(vectors[len(probe) :])))
+        return await asyncio.wrap_future(self._thread.submit(self._search, vectors[len(probe) :]))
 
     def _verify(self, vector: Vectors) -> None:
         known = self.fit.fingerprint
@@ -95,10 +95,8 @@ class Lookup:
             )
         self._verified = True
 
-    def _search(self, vectors: list[Any]) -> list[tuple[int, float]]:
-        import numpy as np
-
-        labels, cosines = self._index.nearest(np.array(vectors))
+    def _search(self, vectors: Vectors) -> list[tuple[int, float]]:
+        labels, cosines = self._index.nearest(vectors)
         return list(zip(labels.tolist(), cosines.tolist(), strict=True))
 
     @cached_property

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from ..._types.example import Example
 from ...answers.format import AnswerFormatLike, as_format
 from ...answers.registry import FORMATS
-from ...ddprompt.fit.checks import identity
+from ...ddprompt.fit.fitting import identity
 from ...errors import ConfigError, check_count
 
 _GOLD_PATTERNS = {

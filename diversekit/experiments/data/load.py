@@ -1,17 +1,28 @@
-"""`load_examples`: one way in for benchmarks and files."""
+"""`load_examples`: a benchmark, or a user's own file of questions, checked row by row."""
 
+import re
 from pathlib import Path
 from typing import Any, Literal
 
-from ..._util.storage import StrPath
+from ..._types.example import Example
+from ..._util.storage import StrPath, file_errors, read_text
+from ...answers import NumberAnswer
 from ...answers.format import AnswerFormatLike
 from ...errors import ConfigError, StorageError
 from .benchmarks import BENCHMARKS
 from .columns import Columns
-from .examples import Examples
-from .files import read_file
+from .examples import Examples, common_kind, kind_of
+from .rows import Row, json_rows, line_rows, table_rows
 
 _QUICKSTART = Path(__file__).with_name("quickstart.jsonl")
+
+_TABLES = (".csv", ".tsv", ".tab")
+_JSON = (".json", ".jsonl", ".ndjson")
+_LINES = (".txt", ".md", "")
+
+_COMMA_NUMBER = re.compile(r"-?(\d{1,3}([.\s]\d{3})+|\d+)(,\d+)?")
+_DECIMAL_COMMA = re.compile(r"-?[\d.]+,(\d{1,2}|\d{4,})")
+_AMBIGUOUS_NUMBER = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def load_examples(
@@ -81,3 +92,78 @@ def _part(examples: Examples, split: str) -> Examples:
         return examples
     train, test = examples.split()
     return train if split == "train" else test
+
+
+def read_file(
+    path: Path, columns: Columns, encoding: str, expect: AnswerFormatLike | None
+) -> Examples:
+    suffix, name, separator = path.suffix.lower(), str(path), None
+    if suffix not in _TABLES + _JSON + _LINES:
+        raise StorageError(f"Cannot read {name}: save it as .csv, .tsv, .json, .jsonl or .txt.")
+    with file_errors(path, "read"):
+        text = read_text(path, encoding)
+        if suffix in _TABLES:
+            rows, separator = table_rows(text, name, columns.is_question)
+        else:
+            rows = json_rows(text, name) if suffix in _JSON else list(line_rows(text, name))
+        found = [columns.example(row) for row in rows]
+    if not found:
+        raise StorageError(f"{name} holds no questions.")
+    if suffix in _TABLES and re.fullmatch(r"(grand )?total:?|sum", found[-1].question, re.I):
+        raise StorageError(f"{rows[-1].place}: this is a total, not a question. Delete the row.")
+    if isinstance(expect, NumberAnswer | None):
+        decimal_commas = any(_DECIMAL_COMMA.fullmatch(str(example.gold)) for example in found)
+        if separator == ";" or (decimal_commas and expect):
+            found = _with_decimal_points(found, rows)
+    if expect is None:
+        _refuse_unclear_golds(found, rows)
+    if kind := common_kind(found):
+        _check_golds(found, rows, kind if expect is None else "text")
+    places = {example.question: row.place for example, row in zip(found, rows, strict=True)}
+    return Examples(found, name=path.stem, expect=expect, places=places)
+
+
+def _with_decimal_points(examples: list[Example], rows: list[Row]) -> list[Example]:
+    """Spreadsheets separate cells with semicolons where numbers are written 1.234,5."""
+    golds = [str(example.gold) for example in examples]
+    if not all(map(_COMMA_NUMBER.fullmatch, golds)):
+        return examples
+    marked = [(row, gold) for row, gold in zip(rows, golds, strict=True) if re.search("[.,]", gold)]
+    if marked and all(_AMBIGUOUS_NUMBER.fullmatch(gold) for _, gold in marked):
+        row, gold = marked[0]
+        raise StorageError(
+            f"{row.place}: the mark in {gold} could set off thousands or decimals. Write "
+            "thousands without a mark, or add a zero to the decimals."
+        )
+    return [
+        example.model_copy(update={"gold": re.sub(r"[.\s]", "", gold).replace(",", ".")})
+        for example, gold in zip(examples, golds, strict=True)
+    ]
+
+
+def _refuse_unclear_golds(examples: list[Example], rows: list[Row]) -> None:
+    """Read as short text, these would silently mark right answers wrong."""
+    numeric = all(re.fullmatch(r"[-\d.,\s]+", str(example.gold)) for example in examples)
+    for row, example in zip(rows, examples, strict=True):
+        if isinstance(example.gold, list | dict):
+            raise StorageError(
+                f"{row.place}: the gold {example.gold!r:.80} is not one answer. Give one, or say "
+                "how answers are read with expect=."
+            )
+        if numeric and _DECIMAL_COMMA.fullmatch(str(example.gold)):
+            raise StorageError(
+                f"{row.place}: the gold {example.gold} could be a decimal or a list. Say which "
+                "with expect= (--expect number or --expect text)."
+            )
+
+
+def _check_golds(examples: list[Example], rows: list[Row], kind: str) -> None:
+    for row, example in zip(rows, examples, strict=True):
+        if example.gold is None:
+            raise StorageError(f"{row.place}: no gold answer, though other rows have one.")
+        if kind not in ("text", kind_of(example.gold)):
+            raise StorageError(
+                f"{row.place}: the gold {example.gold!r:.80} is not of the kind "
+                f"{kind!r}, as the others are. Correct it, or say how answers are read "
+                "with expect= (--expect)."
+            )

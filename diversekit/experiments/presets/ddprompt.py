@@ -12,10 +12,9 @@ from ...samplers import ParallelSampler, Sampler
 from ...selection import SelfConsistency
 from ..data import BENCHMARKS
 from ..experiment import Experiment, Strategy
-from .demonstrations import FewShotStyle
 from .published import ddprompt_figures
 from .recipe import Preset, Recipe, Task
-from .training import ROUTED, Training
+from .training import ROUTED, FewShotStyle, Training
 
 _STEP_BY_STEP = TRIGGERS[0]
 # The paper states no decoding settings. These are those of the works that it builds on.

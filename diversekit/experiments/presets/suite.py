@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ...ddprompt.fit.checks import identity
+from ...ddprompt.fit.fitting import identity
 from ...errors import ConfigError
 from ..data import BENCHMARKS, Examples, load_examples
 from ..dry_run import CallCount, dry_run

@@ -1,6 +1,7 @@
-"""What the DDPrompt preset learns from the training questions, once, in a folder of its own."""
+"""What the DDPrompt preset learns, once, in a folder of its own: demonstrations and a router."""
 
 import asyncio
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,24 +9,30 @@ from typing import Any
 from pydantic import Field
 
 from ..._types.example import Example
+from ..._types.messages import Message, rewrite_question
 from ..._types.record import Record
+from ..._types.samples import error_behind, failed_calls
 from ..._types.usage import Usage, track_usage
-from ..._util.describe import describe
+from ..._util.concurrency import gather
 from ..._util.storage import file_errors, read_text, write_atomically
 from ...ddprompt import FitProgress, TriggerRouter, TriggerSampler
 from ...ddprompt.index.backends import choose_backend
+from ...ddprompt.index.clustering import cluster
 from ...embeddings.local import as_embedder
 from ...errors import ConfigError, check_count
 from ...llm.dispatch import call_scope
+from ...samplers import Ask, Sampler, Style
 from ..data import Examples
 from ..folder import RunFolder
 from ..grading import full_cost
 from ..runner import RunProgress
-from .demonstrations import auto_cot_demos, worked_demos
 from .recipe import Recipe, Task
 
 ROUTED = ("ddprompt", "single", "random-k")
-_FINDERS = {"few-shot-cot": worked_demos, "auto-cot": auto_cot_demos}
+
+# Auto-CoT's rule for a simple demonstration (Zhang et al., 2022).
+_MAX_QUESTION_WORDS, _MAX_STEPS = 60, 5
+_TRIES_PER_CLUSTER = 4
 
 
 class Lessons(Record):
@@ -55,7 +62,7 @@ class Training:
     async def run(self) -> tuple[Lessons, TriggerRouter | None]:
         """Train, go on training, or read what was learnt before."""
         await asyncio.to_thread(self._refuse_another_run)
-        async with self._folder.claim(await asyncio.to_thread(self._config), self._pool):
+        async with self._folder.claim(self._config, self._pool):
             if not await asyncio.to_thread(self._load):
                 await self._learn()
                 await asyncio.to_thread(self._save)
@@ -99,7 +106,7 @@ class Training:
         )
         self._lessons.spent["fitting the router"] = self._router.usage
 
-    def _config(self) -> dict[str, Any]:
+    def _config(self, describe: Callable[[Any], Any]) -> dict[str, Any]:
         choices = ("n", "seed", "shots", "clusters", "procedure")
         return {
             "questions": self.task.test.fingerprint(),
@@ -129,3 +136,89 @@ class Training:
             self._lessons = Lessons.model_validate_json(read_text(path))
         self._router = TriggerRouter.load(self.path / "router.json") if self._routed else None
         return True
+
+
+class FewShotStyle(Style):
+    """`Q:` and `A:` pairs before the question, laid out as by Wei et al. (2022)."""
+
+    def __init__(self, demos: Sequence[Example], *, reasoning: bool, trigger: str = "") -> None:
+        self.opening = f"A: {trigger}".rstrip()
+        self.shots = [
+            f"Q: {demo.question}\n{self.opening} "
+            + (f"{demo.rationale} " if reasoning else "")
+            + f"The answer is {demo.gold}.\n\n"
+            for demo in demos
+        ]
+
+    def render(self, ask: Ask) -> list[Message]:
+        shots = "".join(self.shots)
+        return rewrite_question(ask.messages, lambda text: f"{shots}Q: {text}\n{self.opening}")
+
+    def parse(self, reply: str, ask: Ask, complete: bool) -> Sequence[str]:
+        # A model may go on to make up the next question, and to answer that.
+        answer = reply.strip().partition("\nQ:")[0].strip()
+        return [answer] if complete and answer else []
+
+
+async def worked_demos(
+    pool: Examples, count: int, reasoner: Sampler, seed: int | None
+) -> list[Example]:
+    """Demonstrations with their own rationales or, lacking those, the model's correct ones."""
+
+    async def worked(example: Example) -> Example | None:
+        if example.rationale:
+            return example
+        attempt = await _attempt(example, reasoner, seed)
+        if (
+            attempt
+            and pool.expect
+            and await pool.expect.is_correct(attempt.gold, example.gold, example.question)
+        ):
+            return example.model_copy(update={"rationale": attempt.rationale})
+        return None
+
+    demos: list[Example] = []
+    for start in range(0, len(pool), 2 * count):
+        if len(demos) < count:
+            demos += filter(None, await gather(map(worked, pool[start : start + 2 * count])))
+    return demos[:count]
+
+
+async def auto_cot_demos(
+    pool: Examples, count: int, reasoner: Sampler, seed: int | None
+) -> list[Example]:
+    """From each of `count` clusters, the most central simple question with the model's reasoning.
+
+    No gold answer is used, so a demonstration can be wrong.
+    """
+
+    async def representative(rows: list[int]) -> Example | None:
+        short_first = sorted(
+            rows, key=lambda r: len(pool[r].question.split()) > _MAX_QUESTION_WORDS
+        )
+        fallback = None
+        for row in short_first[:_TRIES_PER_CLUSTER]:
+            if demo := await _attempt(pool[row], reasoner, seed):
+                if sum(map(bool, str(demo.rationale).split("\n"))) <= _MAX_STEPS:
+                    return demo
+                fallback = fallback or demo
+        return fallback
+
+    vectors = await as_embedder(None).embed([example.question for example in pool])
+    clusters = await asyncio.to_thread(cluster, vectors, min(count, len(pool)), seed=seed or 0)
+    return [*filter(None, await gather(map(representative, clusters.members)))]
+
+
+async def _attempt(example: Example, reasoner: Sampler, seed: int | None) -> Example | None:
+    """The question with the model's reasoning and answer, if it gave both in full."""
+    drawing = reasoner.start(example.question, seed=seed, top_up=False)
+    drawn = await drawing.fill(1)
+    for failure in failed_calls(drawing.so_far()):  # Or the demonstrations would change for good.
+        raise error_behind(failure)
+    for reply in drawn:
+        if reply.answer is not None and reply.complete and (rationale := reply.text.strip()):
+            return Example(question=example.question, gold=reply.answer, rationale=rationale)
+    return None
+
+
+_FINDERS = {"few-shot-cot": worked_demos, "auto-cot": auto_cot_demos}

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...metrics import Estimate
-from .catalog import METRICS
-from .summary import RunSummary
+from .summary import METRICS, RunSummary
 
 # The drawing area within a 520 by 340 view.
 _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 500, 14, 292

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ...metrics import Estimate
-from .catalog import BRIEF, METRICS, PAIRED
-from .summary import RunSummary
+from .summary import BRIEF, METRICS, PAIRED, RunSummary
 
 _ROUNDING = 1e-12
 _ENOUGH_QUESTIONS = 20  # On fewer, the bootstrap finds differences that are not there.

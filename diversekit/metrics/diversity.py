@@ -1,11 +1,15 @@
-"""The share of a set's n-grams that are distinct."""
+"""How much a set of responses differs, in wording and in meaning."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
+from typing import TypeAlias
 
-from ..errors import check_count
-from .texts import Response, texts_of
+from .._types.candidate import Reply
+from .._util.concurrency import call_user
+from .._util.thinking import split_thinking
+from ..embeddings.local import EmbedderLike, as_embedder
+from ..errors import ConfigError, check_count
 
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han are written without spaces between words.
 _UNSPACED = (
@@ -13,6 +17,8 @@ _UNSPACED = (
     "\uff66-\uff9f\U00020000-\U000323af"
 )
 _TOKEN = re.compile(f"[{_UNSPACED}]|[^ {_UNSPACED}]+")
+
+Response: TypeAlias = str | Reply
 
 
 def paper_tokens(text: str) -> list[str]:
@@ -48,3 +54,38 @@ def distinct_share(sequences: Sequence[Sequence[object]], n: int) -> float:
     """Distinct n-grams over all n-grams, or 0 for fewer than two sequences."""
     grams = [tuple(s[i : i + n]) for s in sequences for i in range(len(s) - n + 1)]
     return len(set(grams)) / len(grams) if grams and len(sequences) > 1 else 0.0
+
+
+async def semantic_diversity(
+    responses: Iterable[Response], embedder: EmbedderLike | None = None
+) -> float:
+    """The Vendi score (Friedman and Dieng, 2023) of the responses' embeddings.
+
+    It is an effective count: 1 if all say the same, and n if n responses are unrelated.
+
+    Args:
+        responses: Texts, or `Samples`.
+        embedder: By default all-MiniLM-L6-v2, from the `local` extra.
+    """
+    texts = texts_of(responses)
+    if len(texts) < 2:
+        return float(len(texts))
+    return float(await call_user(_vendi, await as_embedder(embedder).embed(texts)))
+
+
+def _vendi(vectors: object) -> float:
+    import numpy as np
+
+    # The squared singular values are the eigenvalues of the matrix of cosines, which for a large
+    # set would be far bigger than the vectors.
+    weights = np.linalg.svd(np.asarray(vectors, dtype=np.float64), compute_uv=False) ** 2
+    weights = weights[weights > 1e-12]
+    shares = weights / weights.sum()
+    return float(np.exp(-(shares * np.log(shares)).sum()))
+
+
+def texts_of(responses: Iterable[Response]) -> list[str]:
+    """The responses' texts, without their thinking."""
+    if isinstance(responses, str):
+        raise ConfigError("A metric takes a set of responses, not one string.")
+    return [r.text if isinstance(r, Reply) else split_thinking(r)[1] for r in responses]

@@ -1,0 +1,59 @@
+"""How files of format version 1 described a job, rebuilt from today's objects.
+
+They recorded class names and attributes as release 0.1.0 had them, and a samples file kept only a
+hash of that. So a rename elsewhere needs an entry here; `tests/released` shows when.
+"""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from .describe import KEY_NAME, describe
+from .digest import digest
+
+_MODEL = "expect llm style follow_up"
+_ATTRIBUTES = {
+    "ModelSampler": _MODEL,
+    "TriggerSampler": f"{_MODEL} triggers default_n independent",
+    "DDPromptSampler": f"{_MODEL} triggers default_n independent router pick",
+    "PlannedSampler": "expect writer planner",
+    "DistinctSampler": "expect sampler key threshold embedder default_n",
+    "MixtureSampler": "expect samplers shares default_n keeps_frequencies",
+    "BestOfN": "sampler scorer voter stop min_wave",
+    "Strategy": "method n options",
+}
+
+
+def describe_as_version_1(value: Any) -> Any:
+    """What `describe` gave in 0.1.0. It may hold secrets, so it is only ever compared."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Mapping):
+        return {
+            str(name): describe_as_version_1(item)
+            for name, item in value.items()
+            if not (KEY_NAME.search(str(name)) and isinstance(item, str | Mapping))
+        }
+    if isinstance(value, list | tuple | set | frozenset):
+        items = [describe_as_version_1(item) for item in value]
+        return items if isinstance(value, list | tuple) else sorted(items, key=str)
+    if code := getattr(value, "__code__", None):
+        constants = [item for item in code.co_consts if isinstance(item, str | int | float)]
+        return f"{value.__qualname__} {digest(constants, code.co_names)[:8]}"
+    if inspect.isroutine(value) or inspect.isclass(value):
+        return value.__qualname__
+    return {"type": type(value).__name__, **describe_as_version_1(_attributes(value))}
+
+
+def _attributes(value: Any) -> Any:
+    if type(value).__name__ == "_FunctionEmbedder":
+        return {"name": value.name}
+    listed = (_ATTRIBUTES.get(kind.__name__) for kind in type(value).__mro__)
+    names = next(filter(None, listed), "").split()
+    if not names and hasattr(value, "settings"):
+        return value.settings()
+    public = {name for name in getattr(value, "__dict__", {}) if name[0] != "_"}
+    if names and type(value).__module__.startswith("diversekit."):
+        # An option that came later counts only if it is in use, and then makes another job.
+        public &= describe(value).keys() & inspect.signature(type(value)).parameters.keys()
+    return {name: getattr(value, name) for name in [*names, *public]}
