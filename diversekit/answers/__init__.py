@@ -6,7 +6,7 @@ from .format import AnswerFormat
 from .math import MathAnswer
 from .number import NumberAnswer
 from .schema import SchemaAnswer
-from .tally import Tally
+from .tally import Group, Tally
 from .text import TextAnswer
 from .tool_call import ToolCallAnswer
 from .yes_no import YesNoAnswer
@@ -15,6 +15,7 @@ __all__ = [
     "AnswerFormat",
     "ChoiceAnswer",
     "CodeAnswer",
+    "Group",
     "MathAnswer",
     "NumberAnswer",
     "SchemaAnswer",

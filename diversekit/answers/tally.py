@@ -19,6 +19,11 @@ class Group:
     weight: float = 0.0
     """What the voter ranked it by: its votes, or a sum of scores."""
 
+    @classmethod
+    def of(cls, answer: Any, members: Sequence[int]) -> "Group":
+        """A group that weighs as much as its votes."""
+        return cls(answer, [*members], float(len(members)))
+
     @property
     def votes(self) -> int:
         return len(self.members)
@@ -27,24 +32,48 @@ class Group:
 class Tally(tuple[Group, ...]):
     """Groups from the heaviest down. Ties go to the answer that was drawn first."""
 
+    rounds: tuple["Tally", ...] = ()
+    """The votes that came before the one on answers, where there were any: to `"reply"` or to
+    `"refuse"`, and then which tools to call. The answers of their winner stand first."""
+    by_likeness: bool = False
+    """Whether the winner took a tie by sharing the most words with the other answers."""
+
     def __new__(cls, groups: Iterable[Group] = ()) -> "Tally":
         return super().__new__(cls, sorted(groups, key=lambda g: (-g.weight, g.members[0])))
+
+    @classmethod
+    def in_order(
+        cls, groups: Iterable[Group], rounds: Iterable["Tally"] = (), by_likeness: bool = False
+    ) -> "Tally":
+        """A tally of groups that are ranked already."""
+        tally = tuple.__new__(cls, groups)
+        tally.rounds, tally.by_likeness = tuple(rounds), by_likeness
+        return tally
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.in_order, (tuple(self), self.rounds, self.by_likeness)
 
     def pairs(self) -> list[tuple[Any, int]]:
         """Each answer with its votes, in rank order. `dict(tally.pairs())` looks them up."""
         return [(group.answer, group.votes) for group in self]
 
+    def why(self) -> list[str]:
+        """What made the winner win, beyond its own weight: each round, and a broken tie."""
+        reasons = [", ".join(_entry(g, str(g.answer)) for g in each) for each in self.rounds]
+        return reasons + ["the most typical of the tied"] * self.by_likeness
+
     def __repr__(self) -> str:
-        entries = (
-            f"{g.answer!r}: {g.votes}"
-            + (f" (weight {g.weight:.3g})" if g.weight != g.votes else "")
-            for g in self
-        )
-        return f"Tally({', '.join(entries)})"
+        answers = ", ".join(_entry(group, repr(group.answer)) for group in self)
+        return f"Tally({' → '.join([*self.why(), answers])})"
+
+
+def _entry(group: Group, label: str) -> str:
+    weight = f" (weight {group.weight:.3g})" if group.weight != group.votes else ""
+    return f"{label}: {group.votes}{weight}"
 
 
 class Grouping:
-    """Groups answers as they come. `None` abstains, but keeps its position.
+    """Groups answers as they come.
 
     Each answer is compared with the first member of each group, because equality need not be
     transitive and answers need not be hashable. Where `same` is a format's comparison of keys,
@@ -54,18 +83,14 @@ class Grouping:
     def __init__(self, same: Callable[[Any, Any], bool]) -> None:
         self.groups: list[Group] = []
         self._same = same
-        self._count = 0
         self._known: dict[Any, Group] = {}
         by_key = isinstance(same, MethodType) and same.__func__ is AnswerFormat.same
         self._format = cast(AnswerFormat, cast(MethodType, same).__self__) if by_key else None
 
-    def extend(self, answers: Sequence[Any]) -> None:
-        for position, answer in enumerate(answers, self._count):
-            if answer is not None:
-                group = self._group_of(answer)
-                group.members.append(position)
-                group.weight += 1
-        self._count += len(answers)
+    def add(self, answer: Any, position: int) -> None:
+        group = self._group_of(answer)
+        group.members.append(position)
+        group.weight += 1
 
     def _group_of(self, answer: Any) -> Group:
         key = self._format.key(answer) if self._format else (type(answer), answer)

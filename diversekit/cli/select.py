@@ -23,6 +23,7 @@ from ..selection import (
     RewardModelScorer,
     Scorer,
     SelectionError,
+    Selector,
     StopRule,
     TopScoreVoter,
     Voter,
@@ -96,11 +97,12 @@ def select(
         for text in error.samples.texts:
             note(f"{text}\n")
         raise
+    with_answer = selector.sampler.expect is not None
     if as_json:
         print_json(_as_data(decision))
     else:
-        _show(decision, with_answer=selector.sampler.expect is not None)
-    _note_problems(decision, selector)
+        _show(decision, with_answer=with_answer)
+    _note_problems(decision, by_text=selector.voter.ranks_by == "votes" and not with_answer)
     if decision.answer is None:
         raise click.ClickException("No reply gave a readable answer.")
 
@@ -131,7 +133,7 @@ def _stop_rule(name: str | None, patience: int | None, score: float | None) -> S
 
 
 async def _follow(
-    selector: BestOfN, llm: LLM, prompt: str, n: int | None, seed: int | None
+    selector: Selector, llm: LLM, prompt: str, n: int | None, seed: int | None
 ) -> Decision:
     with progress("Selecting") as update:
         selecting = asyncio.create_task(selector.select(prompt, n, seed=seed))
@@ -142,15 +144,17 @@ async def _follow(
 
 def _as_data(decision: Decision) -> dict[str, Any]:
     samples = {"samples": decision.samples.candidates, "failures": decision.samples.failures}
-    return (
-        vars(decision) | samples | {"tally": [vars(g) | {"votes": g.votes} for g in decision.tally]}
-    )
+    tally = [vars(group) | {"votes": group.votes} for group in decision.tally]
+    vote = {"tally": tally, "why": decision.tally.why(), "agreement": decision.agreement}
+    return vars(decision) | samples | vote
 
 
 def _show(decision: Decision, *, with_answer: bool) -> None:
     """The winning reply on standard output, so that it can be piped, and the tally beside it."""
     click.echo(printable(decision.best.text))
     click.echo(err=True)
+    for reason in decision.tally.why():
+        note(reason)
     shown = decision.tally[:_ROWS]
     labels = [_label(group.answer) for group in shown]
     weighed = any(group.weight != group.votes for group in decision.tally)
@@ -170,14 +174,13 @@ def _label(answer: Any) -> str:
     return text if len(text) <= _LABEL else f"{text[: _LABEL - 1]}…"
 
 
-def _note_problems(decision: Decision, selector: BestOfN) -> None:
+def _note_problems(decision: Decision, *, by_text: bool) -> None:
     samples, tally = decision.samples, decision.tally
     note_failures(samples)
     for message in {failure.message for failure in decision.score_failures.values()}:
         click.secho(f"Not scored: {printable(message)}", fg="yellow", err=True)
-    counted = type(selector.voter) is MajorityVoter
-    if counted and not selector.sampler.expect and len(tally) == len(samples) > 1:
+    if by_text and len(tally) == len(samples) > 1:
         note("No two replies were the same. Use --expect, --scorer or --voter consensus.")
-    abstained = len(samples) - sum(group.votes for group in tally)
+    abstained = len(samples) - sum(group.votes for group in (*tally.rounds, tally)[0])
     drawn = f"{len(samples):,} drawn" + (f", {abstained:,} abstained" if abstained else "")
     note(f"{drawn} ({decision.stop_reason.replace('_', ' ')}); {decision.usage}")

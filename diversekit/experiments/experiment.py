@@ -12,7 +12,7 @@ from ..errors import ConfigError, check_count
 from ..llm import LLM
 from ..samplers import Sampler
 from ..samplers.base import DrawOptions
-from ..selection import BestOfN
+from ..selection import Selector
 from .data import Examples
 
 
@@ -26,9 +26,9 @@ class Strategy:
     """
 
     def __init__(
-        self, method: Sampler | BestOfN, n: int | None = None, **options: Unpack[DrawOptions]
+        self, method: Sampler | Selector, n: int | None = None, **options: Unpack[DrawOptions]
     ) -> None:
-        if not isinstance(method, Sampler | BestOfN):
+        if not isinstance(method, Sampler | Selector):
             raise ConfigError(f"A strategy is a sampler or a selector, not {method!r:.80}.")
         if n is not None:
             check_count("n", n)

@@ -9,9 +9,10 @@ from .._types.example import Example
 from .._types.usage import Meter, Usage
 from .._util.concurrency import call_user
 from .._util.describe import describe
-from ..answers import AnswerFormat, Tally
-from ..answers.tally import Grouping
+from ..answers import AnswerFormat
 from ..metrics import lexical_diversity, pass_at_k
+from ..selection.count import Count
+from ..selection.engine import with_answer
 from .result import PASS_AT, Response
 
 _LONG = 10_000
@@ -35,15 +36,15 @@ async def grade(
     answers: list[Any] = [None] * len(candidates)
     correct: list[bool] = []
     if expect:
-        answers = [c.answer if already_read else await expect.read(c, question) for c in candidates]
-        tally = (
-            await call_user(_tally, expect, answers)
-            if long or expect.slow
-            else _tally(expect, answers)
-        )
-        if picked is None and tally:
-            picked = tally[0].members[0]
-        metrics["distinct_answers"] = len(tally)
+        if not already_read:
+            candidates = [await with_answer(c, expect, question) for c in candidates]
+        count = Count(question, expect)
+        await count.add(candidates)
+        picked = await count.winner() if picked is None else picked
+        # What the vote does not take for an answer, such as a number in a refusal, is not graded.
+        cast = zip(candidates, count.steps.answers, strict=True)
+        answers = [None if answer is None else candidate.answer for candidate, answer in cast]
+        metrics["distinct_answers"] = sum(group.answer is not None for group in count.tally)
         metrics["unanswered"] = float(picked is None or answers[picked] is None)
         if example.gold is not None:
             correct = [await expect.is_correct(a, example.gold, question) for a in answers]
@@ -60,12 +61,6 @@ async def grade(
         for i, candidate in enumerate(candidates)
     ]
     return responses, metrics
-
-
-def _tally(expect: AnswerFormat, answers: list[Any]) -> Tally:
-    grouping = Grouping(expect.same)
-    grouping.extend(answers)
-    return Tally(grouping.groups)
 
 
 def _quality(correct: list[bool]) -> dict[str, float]:

@@ -19,7 +19,7 @@ from ..llm import LLM, Budget
 from ..llm.client import as_llm
 from ..llm.dispatch import call_scope
 from ..samplers import Sampler
-from ..selection import BestOfN
+from ..selection import Selector
 from .cluster import on_ray, trial_runner
 from .data import Examples
 from .dry_run import CallCount, dry_run
@@ -31,7 +31,7 @@ DEFAULT_CONCURRENCY = 64
 
 _NEW, _FAILED, _DONE = range(3)
 
-Strategies: TypeAlias = Mapping[str, Sampler | BestOfN | Strategy]
+Strategies: TypeAlias = Mapping[str, Sampler | Selector | Strategy]
 
 
 @dataclass(frozen=True)

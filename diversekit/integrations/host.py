@@ -1,31 +1,36 @@
-"""Runs the selection engine over a framework's own model, whose replies stay in their own type."""
+"""What the adapters share: a selector over a framework's own model, and its summary."""
 
+import copy
 import uuid
 from abc import abstractmethod
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from typing import Any, Generic, TypedDict, TypeVar
 
-from .._types.candidate import Candidate, Failure, Reply
+from pydantic_core import to_jsonable_python
+
+from .._types.candidate import Candidate, Failure
 from .._types.messages import Message
+from .._types.samples import Samples
 from .._types.usage import Usage, record_usage
 from .._util.concurrency import merge
-from .._util.thinking import split_thinking
+from ..answers._parsing.refusals import is_refusal
 from ..answers.format import AnswerFormatLike
 from ..errors import ConfigError, FatalError, check_count
 from ..llm import DrawKey
 from ..samplers import DrawRequest, ParallelSampler, Sampler
-from ..selection import BestOfN
+from ..selection import BestOfN, Decision
+from ..selection.replies import as_candidate
 from ..selection.scorers.base import ScorerLike
 from ..selection.stopping import StopRuleLike
 from ..selection.voters import VoterLike
-from .step_vote import for_step
-from .summary import summarize
 
 T = TypeVar("T")
 
 MAX_N = 128
 """The most candidates for one step, each of which is a request of its own."""
+KEY = "diversekit"
+"""Where each host's metadata holds the summary."""
 
 
 class VoteOptions(TypedDict, total=False):
@@ -50,9 +55,11 @@ class Vote:
         self.n = n
         # Nothing tells whether two functions choose alike, so only plain votes share a cache.
         self.identity = f"vote of {n} {uuid.uuid4() if options else ''}"
-        self.options: dict[str, Any] = dict(options)
-        self.expect = self.options.pop("expect", None)
-        scorer = BestOfN(ParallelSampler("any/model", expect=self.expect), **self.options).scorer
+        parts: dict[str, Any] = dict(options)
+        sampler = ParallelSampler("any/model", expect=parts.pop("expect", None))
+        self.selector = BestOfN(sampler, **parts)
+        """Each step copies it, and puts itself in the place of the sampler."""
+        scorer = self.selector.scorer
         if scorer and scorer.params:
             raise ConfigError(
                 f"{type(scorer).__name__} needs {', '.join(scorer.params)}, which a wrapped model "
@@ -66,7 +73,7 @@ class HostStep(Sampler, Generic[T]):
     independent = True
 
     def __init__(self, vote: Vote, seed: int | None) -> None:
-        super().__init__(expect=vote.expect)
+        super().__init__(expect=vote.selector.sampler.expect)
         self.replies: dict[int, T] = {}
         """Every reply that was paid for, by slot."""
         self._vote = vote
@@ -78,17 +85,24 @@ class HostStep(Sampler, Generic[T]):
         """One reply from the host's model. `seed` replaces the user's, if they set one."""
 
     @abstractmethod
-    def read(self, reply: T) -> tuple[Reply, Usage]:
-        """What a reply says, and what it cost."""
+    def usage(self, reply: T) -> Usage:
+        """What a reply cost."""
 
     @abstractmethod
     def prompt(self) -> list[Message]:
-        """The conversation in OpenAI's format, for answer formats and scorers alone."""
+        """The conversation in OpenAI's format, for the vote alone."""
 
-    async def decide(self, *, tools: bool) -> tuple[T, dict[str, Any]]:
+    @abstractmethod
+    def question(self) -> str:
+        """The text of the last user message."""
+
+    async def decide(self) -> tuple[T, dict[str, Any]]:
         """The winning reply, and the summary of the vote."""
-        selector = for_step(BestOfN(self, **self._vote.options), tools=tools)
-        prompt = self.prompt() if self.expect or selector.scorer else "Unread."
+        selector = copy.copy(self._vote.selector)
+        selector.sampler = self
+        # Converting a long conversation takes time, and a plain vote reads only its question.
+        plain = not (self.expect or selector.scorer) and selector.voter.ranks_by
+        prompt = [{"role": "user", "content": self.question()}] if plain else self.prompt()
         try:
             decision = await selector.select(prompt, self._vote.n, seed=self._seed)
         except FatalError:
@@ -98,32 +112,70 @@ class HostStep(Sampler, Generic[T]):
             return self.replies[decision.best.slot], summarize(decision)
         raise self._error  # The host's retries and fallbacks know only its own errors.
 
-    async def draw(self, request: DrawRequest) -> AsyncGenerator[Candidate, None]:
+    async def draw(self, request: DrawRequest) -> AsyncGenerator[Candidate | Failure, None]:
         count = request.wanted or 1
         first = request.take_slots(count)
         draws = [self._draw_one(request, first.at(first.slot + i)) for i in range(count)]
-        async with aclosing(merge(draws)) as candidates:
-            async for candidate in candidates:
-                yield candidate
+        async with aclosing(merge(draws)) as outcomes:
+            async for outcome in outcomes:
+                yield outcome
         if not self.replies:  # The host has made its own retries already.
             raise FatalError(str(self._error))
 
     async def _draw_one(
         self, request: DrawRequest, key: DrawKey
-    ) -> AsyncGenerator[Candidate, None]:
+    ) -> AsyncGenerator[Candidate | Failure, None]:
+        read = self.expect or self._vote.selector.scorer
+        salt = request.messages if read else [{"role": "user", "content": "Unread."}]
         try:
-            own = await self.ask(None if key.seed is None else key.request_seed(request.messages))
+            own = await self.ask(None if key.seed is None else key.request_seed(salt))
         except Exception as error:
             self._error = error
             record_usage(Usage(calls=1, unmetered_calls=1))
             # Its text stays out of the metadata, because a provider may echo a key in it.
             cause = type(error).__name__
-            request.fail(Failure(cause=cause, message=f"The model raised {cause}."))
+            yield Failure(cause=cause, message=f"The model raised {cause}.")
             return
         self.replies[key.slot] = own
-        reply, usage = self.read(own)
-        record_usage(usage)
-        # A reply that was cut off abstains. If all were, the host gets one, as it would have.
-        said: dict[str, Any] = {} if reply.complete else {"answer": None}
-        said.update(reply, text=split_thinking(reply.text)[1], slot=key.slot)
-        yield Candidate(**said)
+        record_usage(self.usage(own))
+        candidate = as_candidate(own, key.slot)
+        if not candidate.complete or is_refusal(candidate, request.question):
+            # It is neither read nor replaced. If all are so, the host gets one, as it would have.
+            candidate = candidate.model_copy(update={"answer": None})
+        yield candidate
+
+
+def summarize(outcome: Decision | Samples) -> dict[str, Any]:
+    """What was drawn and spent, and how the vote went."""
+    samples = outcome.samples if isinstance(outcome, Decision) else outcome
+    summary: dict[str, Any] = {
+        "drawn": len(samples),
+        "failures": [failure.message for failure in samples.failures],
+        "usage": outcome.usage,
+    }
+    if isinstance(outcome, Decision):
+        summary |= {
+            "tally": [{"answer": group.answer, "votes": group.votes} for group in outcome.tally],
+            "stop_reason": outcome.stop_reason,
+        }
+        if why := outcome.tally.why():
+            summary["why"] = why
+        if outcome.score_failures or any(score is not None for score in outcome.scores):
+            summary["scores"] = outcome.scores
+    plain: dict[str, Any] = to_jsonable_python(summary, fallback=str)
+    return plain
+
+
+def refuse_side_effects(params: Mapping[str, Any]) -> None:
+    """Refuse MCP servers that the provider calls itself, and conversations that it stores."""
+    kinds = [tool.get("type") for tool in params.get("tools") or () if isinstance(tool, Mapping)]
+    if params.get("mcp_servers") or any(str(kind).startswith("mcp") for kind in kinds):
+        raise ConfigError(
+            "The provider would run this MCP server's tools for every candidate, not only for "
+            "the winner. Connect the server to the agent instead."
+        )
+    if params.get("conversation") or params.get("openai_conversation_id"):
+        raise ConfigError(
+            "The provider would add every candidate to this stored conversation, not only the "
+            "winner. Send the history with each request instead."
+        )

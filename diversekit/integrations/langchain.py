@@ -2,28 +2,39 @@
 
 # ruff: noqa: E402 (the check for the extra comes before its imports)
 
+import asyncio
+import contextvars
+import functools
 from collections.abc import AsyncIterator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Unpack
+from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import Any, Unpack, cast
 
+from .._types.messages import Message
+from .._types.usage import Usage
 from .._util.extras import require
 from .._util.sync import run_sync
 from ..errors import ConfigError
-from .host import Vote, VoteOptions
+from ..selection.replies import as_candidate
+from .host import KEY, HostStep, Vote, VoteOptions, refuse_side_effects
 
 require("langchain_core", extra="langchain")
 
 from langchain_core.language_models import BaseChatModel, LangSmithParams
-from langchain_core.messages import BaseMessage
-from langchain_core.outputs import ChatGenerationChunk, ChatResult
+from langchain_core.messages import (
+    AIMessage,
+    AIMessageChunk,
+    BaseMessage,
+    convert_to_openai_messages,
+)
+from langchain_core.messages.ai import add_usage
+from langchain_core.messages.tool import tool_call_chunk
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_core.runnables import (
     Runnable,
     RunnableBinding,
     RunnableParallel,
     RunnableSequence,
 )
-
-from .langchain_step import LangChainStep, as_chunk
 
 __all__ = ["VotingChatModel"]
 
@@ -95,7 +106,7 @@ class VotingChatModel(BaseChatModel):
         run_manager: object = None,
         **kwargs: Any,
     ) -> ChatResult:
-        return await LangChainStep(self.vote, self.wrapped, messages, stop, kwargs).result()
+        return await _Step(self.vote, self.wrapped, messages, stop, kwargs).result()
 
     def _generate(
         self,
@@ -107,16 +118,16 @@ class VotingChatModel(BaseChatModel):
         # The model's async client may be missing, or tied to another event loop.
         threads = ThreadPoolExecutor(self.vote.n, thread_name_prefix="diversekit-step")
         try:
-            step = LangChainStep(self.vote, self.wrapped, messages, stop, kwargs, threads)
+            step = _Step(self.vote, self.wrapped, messages, stop, kwargs, threads)
             return run_sync(step.result())
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
 
     async def _astream(self, *args: Any, **kwargs: Any) -> AsyncIterator[ChatGenerationChunk]:
-        yield as_chunk(await self._agenerate(*args, **kwargs))
+        yield _as_chunk(await self._agenerate(*args, **kwargs))
 
     def _stream(self, *args: Any, **kwargs: Any) -> Iterator[ChatGenerationChunk]:
-        yield as_chunk(self._generate(*args, **kwargs))
+        yield _as_chunk(self._generate(*args, **kwargs))
 
     def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> LangSmithParams:
         return self.wrapped._get_ls_params(stop, **kwargs)
@@ -128,3 +139,81 @@ class VotingChatModel(BaseChatModel):
     @property
     def _llm_type(self) -> str:
         return self.wrapped._llm_type
+
+
+class _Step(HostStep[AIMessage]):
+    """With `threads`, it calls the model's synchronous side in them."""
+
+    def __init__(
+        self,
+        vote: Vote,
+        model: BaseChatModel,
+        messages: list[BaseMessage],
+        stop: list[str] | None,
+        kwargs: dict[str, Any],
+        threads: Executor | None = None,
+    ) -> None:
+        settings = vars(model) | (getattr(model, "model_kwargs", None) or {}) | kwargs
+        super().__init__(vote, settings.get("seed"))
+        refuse_side_effects(settings)
+        self._model = model
+        self._messages = messages
+        self._kwargs: dict[str, Any] = kwargs | {"stop": stop, "run_manager": None}
+        self._kwargs.pop("stream", None)
+        self._threads = threads
+
+    async def result(self) -> ChatResult:
+        """The winner, with the usage of all."""
+        winner, summary = await self.decide()
+        usages = [reply.usage_metadata for reply in self.replies.values() if reply.usage_metadata]
+        if usages:
+            winner.usage_metadata = functools.reduce(add_usage, usages)
+        winner.response_metadata[KEY] = summary
+        return ChatResult(generations=[ChatGeneration(message=winner)])
+
+    async def ask(self, seed: int | None) -> AIMessage:
+        settings: dict[str, Any] = {"cache": False}
+        kwargs = dict(self._kwargs)
+        if seed is not None:
+            # Not every model takes a seed per call, so it goes where the user put theirs.
+            as_field = "seed" not in kwargs and getattr(self._model, "seed", None) is not None
+            (settings if as_field else kwargs)["seed"] = seed
+        model, messages = self._model.model_copy(update=settings), list(self._messages)
+        # These two are `invoke` without the callbacks, which would stream and count every loser.
+        if self._threads is None:
+            result = await model._agenerate_with_cache(messages, **kwargs)
+        else:
+            call = functools.partial(model._generate_with_cache, messages, **kwargs)
+            result = await asyncio.get_running_loop().run_in_executor(
+                self._threads, contextvars.copy_context().run, call
+            )
+        return cast(AIMessage, result.generations[0].message).model_copy(deep=True)
+
+    def prompt(self) -> list[Message]:
+        return convert_to_openai_messages(self._messages, pass_through_unknown_blocks=True)
+
+    def question(self) -> str:
+        return next((str(m.text) for m in reversed(self._messages) if m.type == "human"), "")
+
+    def usage(self, reply: AIMessage) -> Usage:
+        tokens = reply.usage_metadata
+        return Usage(
+            calls=1,
+            input_tokens=tokens["input_tokens"] if tokens else 0,
+            output_tokens=tokens["output_tokens"] if tokens else 0,
+            cost=None,
+            unmetered_calls=int(not tokens),
+        )
+
+
+def _as_chunk(result: ChatResult) -> ChatGenerationChunk:
+    """A whole message as the only chunk of a stream."""
+    message = cast(AIMessage, result.generations[0].message)
+    fields = {name: value for name, value in message if name != "type"}
+    calls = [(call["id"], call["function"]) for call in as_candidate(message).tool_calls]
+    chunks = [
+        tool_call_chunk(name=function["name"], args=function["arguments"], id=id_, index=index)
+        for index, (id_, function) in enumerate(calls)
+    ]
+    fields |= {"tool_call_chunks": chunks, "chunk_position": "last"}
+    return ChatGenerationChunk(message=AIMessageChunk(**fields))

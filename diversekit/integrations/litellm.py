@@ -6,15 +6,13 @@ from ..errors import ConfigError, check_count
 from ..llm.litellm.route import load_litellm
 from ..samplers import Sampler
 from ..samplers.drawing import MAX_N
-from ..selection import BestOfN
-
-PROVIDER = "diversekit"
+from ..selection import Selector
 
 # Frameworks look these up before they send tools or a schema. The real model has the last word.
 _ABILITIES = ("function_calling", "parallel_function_calling", "tool_choice", "response_schema")
 
 
-def register_litellm(name: str, pipeline: BestOfN | Sampler, n: int | None = None) -> Any:
+def register_litellm(name: str, pipeline: Selector | Sampler, n: int | None = None) -> Any:
     """Make `pipeline` the LiteLLM model `diversekit/<name>`, in this process.
 
     A response's `usage` covers every candidate, and its `diversekit` field holds the tally.
@@ -28,9 +26,9 @@ def register_litellm(name: str, pipeline: BestOfN | Sampler, n: int | None = Non
     Returns:
         The handler of all such models, for `custom_provider_map` in the LiteLLM proxy.
     """
-    if not isinstance(name, str) or not name or name.startswith(f"{PROVIDER}/"):
-        raise ConfigError(f'The name is what follows "{PROVIDER}/", like "vote", not {name!r:.80}.')
-    if not isinstance(pipeline, BestOfN | Sampler):
+    if not isinstance(name, str) or not name or name.startswith("diversekit/"):
+        raise ConfigError(f'The name is what follows "diversekit/", like "vote", not {name!r:.80}.')
+    if not isinstance(pipeline, Selector | Sampler):
         raise ConfigError(
             "register_litellm takes a selector or a sampler, such as "
             f"SelfConsistency(ParallelSampler(llm)), not {type(pipeline).__name__}."
@@ -38,7 +36,7 @@ def register_litellm(name: str, pipeline: BestOfN | Sampler, n: int | None = Non
     if n is not None:
         check_count("n", n, most=MAX_N)
     litellm = load_litellm()
-    from .litellm_handler import handler
+    from .litellm_handler import PROVIDER, handler
 
     handler.pipelines[name] = pipeline, n
     entry = {"provider": PROVIDER, "custom_handler": handler}

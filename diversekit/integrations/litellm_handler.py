@@ -4,33 +4,44 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
+import httpx
 import litellm
 from litellm._internal_context import is_internal_call
 
+from .. import errors
 from .._types.candidate import Candidate
 from .._types.messages import Message
 from .._types.samples import Samples
 from .._util.sync import run_sync
-from ..errors import ConfigError, DiversekitError, ModelNotFoundError, check_count
 from ..samplers import NoCandidatesError, Sampler
-from ..selection import BestOfN, Decision
-from .litellm_responses import as_chunks, as_litellm_error, as_response
-from .side_effects import refuse_side_effects
-from .step_vote import for_step
+from ..selection import Decision, Selector
+from .host import KEY, refuse_side_effects, summarize
 
+PROVIDER = "diversekit"
 MAX_CHOICES = 128
 """The most choices that a request may ask of a sampler."""
 
 _NOT_FOR_THE_MODEL = ("stream", "stream_options", "max_retries")
 # LiteLLM withholds these from a custom provider under `drop_params`, or renames them.
 _WITHHELD = ("reasoning_effort", "thinking", "verbosity", "max_completion_tokens")
+_ERRORS: dict[type[Exception], tuple[Any, int]] = {
+    errors.PromptTooLongError: (litellm.ContextWindowExceededError, 400),
+    errors.ConfigError: (litellm.BadRequestError, 400),
+    errors.RequestRejectedError: (litellm.BadRequestError, 400),
+    errors.AuthError: (litellm.AuthenticationError, 401),
+    errors.ModelNotFoundError: (litellm.NotFoundError, 404),
+    errors.BudgetExceededError: (litellm.RateLimitError, 429),
+    errors.QuotaError: (litellm.RateLimitError, 429),
+    errors.LLMError: (litellm.ServiceUnavailableError, 503),
+    Exception: (litellm.InternalServerError, 500),
+}
 
 
 class Handler(litellm.CustomLLM):  # type: ignore[misc]
     """Answers for every registered pipeline."""
 
     def __init__(self) -> None:
-        self.pipelines: dict[str, tuple[BestOfN | Sampler, int | None]] = {}
+        self.pipelines: dict[str, tuple[Selector | Sampler, int | None]] = {}
 
     async def acompletion(
         self, model: str, messages: list[Message], timeout: object = None, **request: Any
@@ -39,9 +50,9 @@ class Handler(litellm.CustomLLM):  # type: ignore[misc]
         token = is_internal_call.set(True)
         try:
             async with asyncio.timeout(timeout if isinstance(timeout, int | float) else None):
-                return as_response(model, await self._run(model, messages, _params(**request)))
-        except (DiversekitError, TimeoutError) as error:
-            raise as_litellm_error(error, model) from error
+                return _as_response(model, await self._run(model, messages, _params(**request)))
+        except (errors.DiversekitError, TimeoutError) as error:
+            raise _as_litellm_error(error, model) from error
         finally:
             is_internal_call.reset(token)
 
@@ -49,33 +60,34 @@ class Handler(litellm.CustomLLM):  # type: ignore[misc]
         return run_sync(self.acompletion(**request))
 
     async def astreaming(self, **request: Any) -> AsyncIterator[Any]:
-        for chunk in as_chunks(await self.acompletion(**request)):
+        for chunk in _as_chunks(await self.acompletion(**request)):
             yield chunk
 
     def streaming(self, **request: Any) -> Iterator[Any]:
-        return as_chunks(self.completion(**request))
+        return _as_chunks(self.completion(**request))
 
     async def _run(
         self, name: str, messages: list[Message], params: dict[str, Any]
     ) -> Decision | Samples:
         if name not in self.pipelines:
             known = ", ".join(sorted(self.pipelines))
-            raise ModelNotFoundError(f"No pipeline is registered as {name!r}. There are: {known}.")
+            raise errors.ModelNotFoundError(
+                f"No pipeline is registered as {name!r}. There are: {known}."
+            )
         pipeline, n = self.pipelines[name]
         choices, seed = params.pop("n", None), params.pop("seed", None)
         refuse_side_effects(params)
         try:
             if isinstance(pipeline, Sampler):
                 if choices is not None:
-                    check_count("n", choices, most=MAX_CHOICES)
+                    errors.check_count("n", choices, most=MAX_CHOICES)
                 return await pipeline.sample(messages, choices or n or 1, seed=seed, params=params)
             if choices not in (None, 1):
-                raise ConfigError(
+                raise errors.ConfigError(
                     f"{name!r} picks one reply, so it cannot give n={choices}. Register a sampler "
                     "for several, or pass n to register_litellm for the size of the vote."
                 )
-            selector = for_step(pipeline, tools=bool(params.get("tools")))
-            return await selector.select(messages, n, seed=seed, params=params)
+            return await pipeline.select(messages, n, seed=seed, params=params)
         except NoCandidatesError as error:
             return _cut_off(error)
 
@@ -103,6 +115,61 @@ def _cut_off(error: NoCandidatesError) -> Samples:
         raise error
     reply = Candidate(text=cut[0].text, finish_reason="length")
     return Samples([reply], samples.usage, samples.failures)
+
+
+def _as_response(name: str, outcome: Decision | Samples) -> Any:
+    """A selector's winner or a sampler's set, with the usage of everything that was drawn."""
+    candidates = [outcome.best] if isinstance(outcome, Decision) else outcome.candidates
+    spent = outcome.usage
+    response = litellm.ModelResponse(
+        model=f"{PROVIDER}/{name}",
+        choices=[_choice(index, candidate) for index, candidate in enumerate(candidates)],
+        usage=litellm.Usage(
+            prompt_tokens=spent.input_tokens,
+            completion_tokens=spent.output_tokens,
+            total_tokens=spent.total_tokens,
+            cost=spent.cost,
+        ),
+        **{KEY: summarize(outcome)},
+    )
+    response._hidden_params["response_cost"] = spent.cost
+    return response
+
+
+def _choice(index: int, candidate: Candidate) -> Any:
+    message = litellm.Message(**candidate.message, reasoning_content=candidate.reasoning)
+    reason = "tool_calls" if candidate.tool_calls else candidate.finish_reason
+    return litellm.Choices(index=index, message=message, finish_reason=reason)
+
+
+def _as_chunks(response: Any) -> Iterator[Any]:
+    """A response as a stream: its choices whole, and then the end with the usage."""
+    choices = []
+    for choice in response.choices:
+        delta = choice.message.model_dump(exclude_none=True)
+        for index, call in enumerate(delta.get("tool_calls", ())):
+            call["index"] = index
+        choices.append({"index": choice.index, "delta": delta})
+    shared = {"id": response.id, "model": response.model}
+    yield litellm.ModelResponseStream(choices=choices, **shared, **{KEY: response[KEY]})
+    yield {
+        "text": "",
+        "is_finished": True,
+        "finish_reason": response.choices[0].finish_reason,
+        "usage": response.usage.model_dump(exclude_none=True),
+    }
+
+
+def _as_litellm_error(error: Exception, name: str) -> Exception:
+    """The error that a host's retries, and the proxy's clients, know how to treat."""
+    where = {"model": name, "llm_provider": PROVIDER}
+    if isinstance(error, TimeoutError):
+        timeout: Exception = litellm.Timeout("The request's timeout ended the drawing.", **where)
+        return timeout
+    kind, status = next(found for ours, found in _ERRORS.items() if isinstance(error, ours))
+    response = httpx.Response(status, request=httpx.Request("POST", f"/{PROVIDER}/{name}"))
+    translated: Exception = kind(message=str(error), response=response, **where)
+    return translated
 
 
 handler = Handler()

@@ -14,7 +14,7 @@ from ..errors import DiversekitError, check_count
 from ..llm import LLM
 from ..samplers import EnumerationSampler, ParallelSampler
 from ..selection import SelfConsistency
-from .summary import summarize
+from .host import summarize
 
 DEFAULT_MAX_N = 20
 

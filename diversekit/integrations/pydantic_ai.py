@@ -2,16 +2,32 @@
 
 # ruff: noqa: E402 (the check for the extra comes before its imports)
 
-from collections.abc import AsyncGenerator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from typing import Any, Unpack
 
+from .._types.messages import Message, question_of
+from .._types.usage import Usage
 from .._util.extras import require
-from .host import Vote, VoteOptions
+from ..selection.replies import as_candidate
+from .host import KEY, HostStep, Vote, VoteOptions, refuse_side_effects
 
 require("pydantic_ai", extra="pydantic-ai")
 
-from pydantic_ai import ModelMessage, ModelResponse, ModelSettings, RunContext
+from pydantic_ai import (
+    BinaryContent,
+    ImageUrl,
+    ModelMessage,
+    ModelResponse,
+    ModelSettings,
+    RequestUsage,
+    RetryPromptPart,
+    RunContext,
+    SystemPromptPart,
+    ToolReturnPart,
+    UserPromptPart,
+)
 from pydantic_ai.models import (
     CompletedStreamedResponse,
     Model,
@@ -19,8 +35,6 @@ from pydantic_ai.models import (
     StreamedResponse,
 )
 from pydantic_ai.models.wrapper import WrapperModel
-
-from .pydantic_ai_step import PydanticAIStep
 
 __all__ = ["VotingModel"]
 
@@ -47,7 +61,7 @@ class VotingModel(WrapperModel):
         model_settings: ModelSettings | None,
         model_request_parameters: ModelRequestParameters,
     ) -> ModelResponse:
-        return await PydanticAIStep(
+        return await _Step(
             self._vote, self.wrapped, messages, model_settings, model_request_parameters
         ).result()
 
@@ -64,3 +78,83 @@ class VotingModel(WrapperModel):
         yield CompletedStreamedResponse(
             winner, model_request_parameters=prepared, replay_events=True
         )
+
+
+class _Step(HostStep[ModelResponse]):
+    def __init__(
+        self,
+        vote: Vote,
+        model: Model,
+        messages: list[ModelMessage],
+        settings: ModelSettings | None,
+        parameters: ModelRequestParameters,
+    ) -> None:
+        merged: dict[str, Any] = {**(model.settings or {}), **(settings or {})}
+        super().__init__(vote, merged.get("seed"))
+        refuse_side_effects(merged | {"tools": [{"type": t.kind} for t in parameters.native_tools]})
+        self._model = model
+        self._messages = messages
+        self._settings = settings
+        self._parameters = parameters
+
+    async def result(self) -> ModelResponse:
+        """The winner, with the usage of all."""
+        winner, summary = await self.decide()
+        usage = sum((reply.usage for reply in self.replies.values()), RequestUsage())
+        return replace(winner, usage=usage, metadata={**(winner.metadata or {}), KEY: summary})
+
+    async def ask(self, seed: int | None) -> ModelResponse:
+        settings = self._settings
+        if seed is not None:
+            settings = (settings or ModelSettings()) | ModelSettings(seed=seed)
+        reply = await self._model.request(list(self._messages), settings, self._parameters)
+        if reply.usage.cost is None:
+            # Priced together, the candidates could reach the dearer rate for long prompts.
+            with suppress(LookupError, ValueError):
+                reply.usage.cost = reply.cost().total_price
+        return reply
+
+    def prompt(self) -> list[Message]:
+        parts = self._parameters.instruction_parts or ()
+        instructions = [{"role": "system", "content": part.content} for part in parts]
+        return instructions + [each for message in self._messages for each in _as_openai(message)]
+
+    def question(self) -> str:
+        asked = (m for m in reversed(self._messages) if UserPromptPart in map(type, m.parts))
+        return next((question_of([*_as_openai(message)]) for message in asked), "")
+
+    def usage(self, reply: ModelResponse) -> Usage:
+        spent = reply.usage
+        return Usage(
+            calls=1,
+            input_tokens=spent.input_tokens,
+            output_tokens=spent.output_tokens,
+            cost=None if spent.cost is None else float(spent.cost),
+            unmetered_calls=int(not spent.total_tokens),
+        )
+
+
+def _as_openai(message: ModelMessage) -> Iterator[Message]:
+    """The text, images and tool traffic of a message, for the vote."""
+    if isinstance(message, ModelResponse):
+        yield as_candidate(message).message
+        return
+    for part in message.parts:
+        if isinstance(part, SystemPromptPart):
+            yield {"role": "system", "content": part.content}
+        elif isinstance(part, UserPromptPart):
+            items = [part.content] if isinstance(part.content, str) else part.content
+            yield {"role": "user", "content": [*filter(None, map(_as_content, items))]}
+        elif isinstance(part, ToolReturnPart):
+            yield {"role": "tool", "content": part.model_response_str()}
+        elif isinstance(part, RetryPromptPart):
+            yield {"role": "tool", "content": part.model_response()}
+
+
+def _as_content(item: object) -> dict[str, Any] | None:
+    if isinstance(item, ImageUrl):
+        return {"type": "image_url", "image_url": {"url": item.url}}
+    if isinstance(item, BinaryContent) and item.is_image:
+        return {"type": "image_url", "image_url": {"url": item.data_uri}}
+    text = getattr(item, "content", item)
+    return {"type": "text", "text": text} if isinstance(text, str) else None

@@ -1,21 +1,24 @@
 """Picking the right candidate: scorers, voters, stopping rules and the engine that runs them."""
 
-from .choose import choose, choose_sync
+from ..answers import Group
 from .decision import Decision, SelectionError
-from .engine import BestOfN, SelfConsistency
+from .engine import BestOfN, Selector, SelfConsistency, choose, choose_sync
 from .scorers.base import LogprobScorer, Scorer
 from .scorers.judge import JudgeScorer
 from .scorers.reward import RewardModelScorer
-from .stopping import Confident, Decided, GoodEnough, Progress, StopRule
-from .voters import ConsensusVoter, MajorityVoter, TopScoreVoter, Voter, WeightedVoter
+from .stopping import Confident, Contest, Decided, GoodEnough, Progress, StopRule
+from .voters import Ballot, ConsensusVoter, MajorityVoter, TopScoreVoter, Voter, WeightedVoter
 
 __all__ = [
+    "Ballot",
     "BestOfN",
     "Confident",
     "ConsensusVoter",
+    "Contest",
     "Decided",
     "Decision",
     "GoodEnough",
+    "Group",
     "JudgeScorer",
     "LogprobScorer",
     "MajorityVoter",
@@ -23,6 +26,7 @@ __all__ = [
     "RewardModelScorer",
     "Scorer",
     "SelectionError",
+    "Selector",
     "SelfConsistency",
     "StopRule",
     "TopScoreVoter",

@@ -1,56 +1,47 @@
-"""The running count of one selection: reads, groups, scores and ranks each wave."""
+"""The one vote. It has up to three rounds: whether to refuse, which tools to call, which answer."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._types.candidate import Candidate, Failure
-from .._types.messages import Prompt
+from .._types.messages import Prompt, question_of
 from .._types.samples import Samples
 from .._types.usage import Usage
 from .._util.concurrency import call_user
-from ..answers import AnswerFormat, Tally
-from ..answers.tally import Grouping
-from ..errors import BudgetExceededError, ConfigError
+from ..answers import AnswerFormat, Group, Tally
+from ..errors import BudgetExceededError
 from .decision import Decision, SelectionError
-from .reading import default_format
-from .scorers.base import Scorer, ScorerLike, as_scorer, is_lasting
-from .voters import MajorityVoter, TopScoreVoter, Voter, VoterLike, as_voter, ranking
+from .scorers.base import Scorer
+from .steps import NO_TOOL, Steps, most_typical
+from .stopping import Contest, Progress
+from .voters import MAJORITY, Ballot, Voter
 
 _LONG = 50_000
-"""Characters in a wave past which grouping by any format could hold up the event loop."""
-
-
-def scorer_and_voter(
-    scorer: ScorerLike | None, voter: VoterLike | None
-) -> tuple[Scorer | None, Voter]:
-    """Check the pair. By default the top score wins, or without a scorer the majority."""
-    if voter is None:
-        voter = MajorityVoter() if scorer is None else TopScoreVoter()
-    voter = as_voter(voter)
-    if scorer is None and voter.needs_scores:
-        raise ConfigError(f"{type(voter).__name__} needs a scorer.")
-    return None if scorer is None else as_scorer(scorer), voter
+"""Characters past which comparing replies, by any format, could hold up the event loop."""
 
 
 class Count:
-    """Takes candidates in draw order, and keeps their tally current."""
+    """Takes candidates whose answers have been read, in draw order, and keeps their tally."""
 
     def __init__(
-        self, prompt: Prompt, expect: AnswerFormat | None, scorer: Scorer | None, voter: Voter
+        self,
+        prompt: Prompt,
+        expect: AnswerFormat | None,
+        scorer: Scorer | None = None,
+        voter: Voter = MAJORITY,
+        seed: int | None = None,
     ) -> None:
         self.candidates: list[Candidate] = []
         self.scores: list[float | None] = []
+        self.steps = Steps(question_of(prompt), expect)
         self.tally = Tally()
-        self._prompt = prompt
-        self._expect = expect
-        self._scorer = scorer
-        self._voter = voter
-        self._answers: list[Any] = []
-        self._errors: dict[int, Exception] = {}
-        self._format = expect or default_format([])
-        self._grouping = Grouping(self._format.same)
+        self.scorer_is_down = False
+        """Whether further candidates would go unscored: the judge's budget is spent, say."""
+        self._prompt, self._scorer, self._voter, self._seed = prompt, scorer, voter, seed
+        self._scored: set[int] = set()
+        self._score_failures: dict[int, Failure] = {}
+        self._contests: list[Contest] = []
+        self._compared: Sequence[Group] = ()  # The answers among which likeness breaks a tie.
 
     async def prepare(self) -> None:
         """Load the scorer's and the voter's models."""
@@ -58,89 +49,143 @@ class Count:
             await self._scorer.prepare()
         await self._voter.prepare()
 
-    @property
-    def scorer_is_down(self) -> bool:
-        """Whether further candidates would go unscored: the judge's budget is spent, say."""
-        return any(map(is_lasting, self._errors.values()))
-
     async def add(self, wave: Sequence[Candidate]) -> None:
-        start = len(self.candidates)
         self.candidates += wave
         self.scores += [None] * len(wave)
-        await self._group(wave)
-        # An unreadable reply cannot win, so it is not worth a judge's call.
-        await self._score(
-            [i for i in range(start, len(self.scores)) if self._answers[i] is not None]
-        )
-        if groups := [replace(g, members=[*g.members]) for g in self._grouping.groups]:
-            self.tally = await ranking(self._voter, groups, [*self.scores])
+        await self._run(self.steps.extend, wave, over=wave)
+        groups = self.steps.groups()
+        if self._scorer is not None:
+            await self._score(self._scorer, groups)
+        await self._vote(self._voter, groups)
 
-    def decide(self, samples: Samples, usage: Usage, stop_reason: str) -> Decision:
-        tally = self.tally
-        if self._scorer is not None and self._grouping.groups and {*self.scores} == {None}:
-            if not any(isinstance(e, BudgetExceededError) for e in self._errors.values()):
-                cause = next(iter(self._errors.values()), None)
+    def progress(self, remaining: int) -> Progress:
+        """Where the vote stands, for a stop rule."""
+        by_count = self._voter.ranks_by == "votes"
+        scores = [*self.scores]
+        return Progress(self.tally, scores, len(scores), remaining, by_count, self._contests)
+
+    async def winner(self) -> int | None:
+        """The position of the winning candidate, if any voted. Call it after the last wave."""
+        if not self.tally:
+            return None
+        tied = [group for group in self._compared if group.weight == self.tally[0].weight]
+        if len(tied) > 1:
+            typical = await self._run(most_typical, tied, self._compared, over=self.candidates)
+            if typical is not self.tally[0]:
+                rest = [group for group in self.tally if group is not typical]
+                self.tally = Tally.in_order([typical, *rest], self.tally.rounds, by_likeness=True)
+        members = self.tally[0].members
+        scored = {i: score for i in members if (score := self.scores[i]) is not None}
+        return max(scored, key=scored.__getitem__, default=members[0])
+
+    async def decide(self, samples: Samples, usage: Usage, stop_reason: str) -> Decision:
+        if self._scored and {*self.scores} == {None}:
+            failures = self._score_failures.values()
+            if not any(isinstance(failure.error, BudgetExceededError) for failure in failures):
+                cause = next((failure.error for failure in failures), None)
                 why = f"{type(cause).__name__}: {cause}" if cause else "It gave None for each."
                 raise SelectionError(f"The scorer scored no candidate. {why}") from cause
-            tally, stop_reason = Tally(self._grouping.groups), "unscored"
+            await self._vote(MAJORITY, self.steps.groups())
+            stop_reason = "unscored"
         elif self.scorer_is_down and stop_reason == "ceiling":
             stop_reason = "interrupted"
-        best = max(tally[0].members, key=self._rank) if tally else 0
+        if (best := await self.winner()) is None:
+            whole = (i for i, candidate in enumerate(self.candidates) if candidate.complete)
+            best = self.steps.unread[0] if self.steps.unread else next(whole, 0)
         return Decision(
-            answer=self._answers[best] if tally else None,
+            answer=self.steps.answers[best] if self.tally else None,
             best=self.candidates[best],
-            tally=tally,
+            tally=self.tally,
             scores=self.scores,
             stop_reason=stop_reason,
             samples=samples,
             usage=usage,
-            score_failures={
-                position: Failure(cause=type(error).__name__, message=str(error))
-                for position, error in self._errors.items()
-            },
+            score_failures=self._score_failures,
         )
 
-    def _rank(self, position: int) -> tuple[bool, float]:
-        score = self.scores[position]
-        return score is not None, score or 0.0
-
-    async def _group(self, wave: Sequence[Candidate]) -> None:
-        if self._expect is not None:
-            answers = [candidate.answer for candidate in wave]
-        else:
-            if type(found := default_format(self.candidates)) is not type(self._format):
-                # The first tool call makes the earlier replies votes for calling none.
-                self._format, self._grouping, self._answers = found, Grouping(found.same), []
-                wave = self.candidates
-            answers = [await self._format.read(c) if c.complete else None for c in wave]
-        self._answers += answers
-        if self._format.slow or sum(len(candidate.text) for candidate in wave) > _LONG:
-            await call_user(self._grouping.extend, answers)
-        else:
-            self._grouping.extend(answers)
-
-    async def _score(self, positions: list[int]) -> None:
-        if self._scorer is None or not positions:
+    async def _score(self, scorer: Scorer, groups: dict[str, list[Group]]) -> None:
+        """Score the new candidates, except those whose score could not matter."""
+        running = {i for own in groups.values() for group in own for i in group.members}
+        if groups.keys() - {NO_TOOL}:
+            running.update(self.steps.unread)
+        if not (positions := sorted(running - self._scored)):
             return
-        outcomes = await self._scorer.attempt(self._prompt, [self.candidates[i] for i in positions])
+        self._scored.update(positions)
+        wave = [self.candidates[i] for i in positions]
+        outcomes = await scorer.attempt(self._prompt, wave, self._seed)
         for position, outcome in zip(positions, outcomes, strict=True):
             if isinstance(outcome, Exception):
-                self._errors[position] = outcome
+                self._score_failures[position] = failure = Failure.from_error(outcome)
+                self.scorer_is_down |= failure.scope in ("model", "job")
             else:
                 self.scores[position] = outcome
 
+    async def _vote(self, voter: Voter, groups: dict[str, list[Group]]) -> None:
+        """Rank the answers, then the actions, and then set the refusals against them all."""
+        steps, rounds = self.steps, []
+        everyone = [group for own in groups.values() for group in own]
+        ranked = finalists = await self._rank(voter, everyone)
+        action = next(iter(groups), NO_TOOL)
+        if len(groups) > 1 or (action != NO_TOOL and steps.unread):
+            actions, answers = await self._rank_actions(voter, groups, ranked)
+            if actions:
+                rounds, action = [actions], actions[0].answer
+                finalists = answers[action]
+                losers = [group for other in actions[1:] for group in answers[other.answer]]
+                unread = [Group.of(None, actions[0].members)]
+                ranked = Tally.in_order([*(finalists or unread), *losers])
+        # Two answers are as like each other either way round, so it takes a third to tell.
+        by_likeness = len(finalists) > 2 and steps.is_free(action) and not voter.needs_scores
+        self._compared = finalists if by_likeness else ()
+        self._contests = [Contest.of(finalists, by_likeness), *map(Contest.of, rounds)]
+        self.tally = Tally.in_order(ranked, rounds) if rounds else ranked
+        if steps.refusals:
+            self._count_refusals([i for group in everyone for i in group.members] + steps.unread)
 
-@contextmanager
-def keeping(samples: Callable[[], Samples]) -> Iterator[None]:
-    """Let whatever goes wrong in the block carry the samples that were paid for."""
-    try:
-        yield
-    except SelectionError as error:
-        error.samples = samples()
-        raise
-    except Exception as cause:
-        if not samples():
-            raise
-        failure = SelectionError(f"Cannot select. {type(cause).__name__}: {cause}")
-        failure.samples = samples()
-        raise failure from cause
+    def _count_refusals(self, others: list[int]) -> None:
+        """Refusals win together if they outnumber all the other replies together."""
+        refusals, tally = self.steps.refusals, self.tally
+        reply, refuse = Group.of("reply", sorted(others)), Group.of("refuse", refusals)
+        lead = reply.votes - refuse.votes
+        if lead >= 0:
+            self.tally = Tally.in_order(tally, [Tally.in_order([reply, refuse]), *tally.rounds])
+            self._contests.append(Contest(reply.votes, refuse.votes, lead))
+        else:
+            winner = Group.of(self.steps.answers[refusals[0]], refusals)
+            self.tally = Tally.in_order([winner, *tally], [Tally.in_order([refuse, reply])])
+            self._contests, self._compared = [Contest(refuse.votes, reply.votes, -lead - 1)], ()
+
+    async def _rank_actions(
+        self, voter: Voter, groups: dict[str, list[Group]], ranked: Tally
+    ) -> tuple[Tally, dict[str, Tally]]:
+        """The actions from best to worst, and the ranked answers of each.
+
+        The voter sees each action as one group, with all its candidates and its best answer.
+        """
+        members = {name: [i for g in own for i in g.members] for name, own in groups.items()}
+        if self.steps.unread:
+            members.setdefault(NO_TOOL, []).extend(self.steps.unread)
+        action_of = {i: action for action, own in members.items() for i in own}
+        answers: dict[str, list[Group]] = {action: [] for action in members}
+        for group in ranked:
+            answers[action_of[group.members[0]]].append(group)
+        pooled = [
+            Group.of(own[0].answer if own else [], sorted(members[action]))
+            for action, own in answers.items()
+            if own or action not in groups  # The voter may have ruled out all of its answers.
+        ]
+        weighed = sorted(await self._rank(voter, pooled), key=lambda g: (-g.weight, -g.votes))
+        actions = [Group(action_of[g.members[0]], g.members, g.weight) for g in weighed]
+        return Tally.in_order(actions), {name: Tally.in_order(own) for name, own in answers.items()}
+
+    async def _rank(self, voter: Voter, groups: list[Group]) -> Tally:
+        if not groups:
+            return Tally()
+        groups.sort(key=lambda group: group.members[0])
+        ballot = Ballot(self._prompt, [*self.candidates], groups, [*self.scores], self._seed)
+        return await voter.tally(ballot)
+
+    async def _run(self, work: Callable[..., Any], *args: Any, over: Sequence[Candidate]) -> Any:
+        if self.steps.final_format.slow or sum(len(c.text) for c in over) > _LONG:
+            return await call_user(work, *args)
+        return work(*args)

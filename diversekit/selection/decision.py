@@ -17,7 +17,7 @@ class Decision:
     answer: Any
     """The winning answer, or `None` if no reply was readable."""
     best: Candidate = field(repr=False)
-    """The highest-scored candidate with that answer, or the first. With no answer, the first."""
+    """The highest-scored candidate with that answer, or the first. With none, the first whole."""
     tally: Tally
     """The answers from the winner down. Their `members` are positions in `samples`."""
     scores: list[float | None] = field(repr=False)
@@ -32,6 +32,12 @@ class Decision:
     """Everything that the selection spent, judging included."""
     score_failures: dict[int, Failure] = field(default_factory=dict, repr=False)
     """Why the scorer failed, by position in `samples`."""
+
+    @property
+    def agreement(self) -> float:
+        """The winning answer's share of the votes, from 0 to 1. An abstention is not a vote."""
+        cast = sum(group.votes for group in (*self.tally.rounds, self.tally)[0])
+        return self.tally[0].votes / cast if self.tally else 0.0
 
 
 class SelectionError(DiversekitError):

@@ -1,25 +1,43 @@
 """The selection engine: draw a wave, count it, and ask the stop rule for the next."""
 
-import operator
-from collections.abc import Mapping
-from typing import Any, Unpack
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, Protocol, TypedDict, Unpack, runtime_checkable
 
-from .._types.messages import Prompt
+from .._types.candidate import Candidate
+from .._types.messages import Prompt, as_messages, question_of
+from .._types.samples import Samples
 from .._types.usage import track_usage
-from .._util.concurrency import call_user
 from .._util.describe import describe
 from .._util.sync import run_sync
+from ..answers import ToolCallAnswer
+from ..answers.format import AnswerFormat, AnswerFormatLike, as_format
 from ..errors import ConfigError, check_count
 from ..samplers.base import DrawOptions, Sampler
 from ..samplers.drawing import MAX_N, Drawing
-from .count import Count, keeping, scorer_and_voter
-from .decision import Decision
-from .scorers.base import ScorerLike
-from .scorers.judge import JudgeScorer
-from .stopping import Confident, Decided, GoodEnough, Progress, StopRuleLike
-from .voters import MajorityVoter, TopScoreVoter, VoterLike
+from .count import Count
+from .decision import Decision, SelectionError
+from .replies import as_candidate
+from .scorers.base import ScorerLike, as_scorer
+from .stopping import Decided, StopRuleLike, as_stop_rule
+from .voters import VoterLike, as_voter
 
 _DECIDED = Decided()
+
+
+@runtime_checkable
+class Selector(Protocol):
+    """Draws candidates and picks one. Experiments and the LiteLLM provider take any selector."""
+
+    @property
+    def sampler(self) -> Sampler:
+        """What it draws from first. Its format reads the answers."""
+
+    async def select(
+        self, prompt: Prompt, n: int | None = None, **options: Unpack[DrawOptions]
+    ) -> Decision:
+        """Draw at most `n` candidates and pick one."""
 
 
 class BestOfN:
@@ -27,7 +45,7 @@ class BestOfN:
 
     Args:
         sampler: Draws the candidates. Its `expect` says what counts as the same answer. Without
-            one, replies are compared by their tool calls, or else by their text.
+            one, whole texts are compared. Tool calls are compared as calls either way.
         scorer: Rates each candidate: a `Scorer`, or a function of one candidate.
         voter: Ranks the answers. By default the top score wins, or without a scorer the majority.
         stop: Ends the drawing early. `None` draws all `n` at once.
@@ -45,11 +63,21 @@ class BestOfN:
         min_wave: int = 1,
     ) -> None:
         check_count("min_wave", min_wave)
+        name = type(sampler).__name__
+        if not isinstance(sampler, Sampler):
+            raise ConfigError(f"A selector takes a sampler, like ParallelSampler(llm), not {name}.")
         self.sampler = sampler
-        self.scorer, self.voter = scorer_and_voter(scorer, voter)
+        self.scorer = as_scorer(scorer)
+        self.voter = as_voter(voter, scored=scorer is not None)
         self.stop = stop
         self.min_wave = min_wave
-        self._refuse_what_cannot_work()
+        if self.voter.needs_frequencies and not sampler.keeps_frequencies:
+            raise ConfigError(
+                f"{name} drops the repeats that {type(self.voter).__name__} counts. Vote over "
+                "ParallelSampler, or pick by score with BestOfN(sampler, scorer)."
+            )
+        if stop is not None:
+            as_stop_rule(stop).check(sampler, self.scorer, self.voter)
 
     async def select(
         self, prompt: Prompt, n: int | None = None, **options: Unpack[DrawOptions]
@@ -62,15 +90,17 @@ class BestOfN:
         if n is not None:
             check_count("n", n, most=MAX_N)
         options["params"] = self._with_scorer_params(options.get("params") or {})
-        drawing = self.sampler.start(prompt, **options)
-        count = Count(prompt, self.sampler.expect, self.scorer, self.voter)
+        repeats = self.voter.needs_frequencies is not False and self.sampler.keeps_frequencies
+        keep = ("refused", "repeat") if repeats else ("refused",)
+        drawing = self.sampler.start(prompt, keep=keep, **options)
+        count = Count(prompt, self.sampler.expect, self.scorer, self.voter, options.get("seed"))
         with track_usage() as meter:
             await count.prepare()
-            with keeping(drawing.so_far):
+            with _keeping(drawing.so_far):
                 reason = await self._draw(drawing, count, n)
         samples = drawing.result()
-        with keeping(drawing.so_far):
-            return count.decide(samples, meter.usage, reason)
+        with _keeping(drawing.so_far):
+            return await count.decide(samples, meter.usage, reason)
 
     def select_sync(
         self, prompt: Prompt, n: int | None = None, **options: Unpack[DrawOptions]
@@ -85,33 +115,25 @@ class BestOfN:
 
     async def _draw(self, drawing: Drawing, count: Count, n: int | None) -> str:
         """Draw wave after wave, and return the reason for stopping."""
+        rule = None if self.stop is None else as_stop_rule(self.stop)
         # A list is one reply. Asking for it in parts would cost more, and change what it holds.
-        one_list = self.sampler.default_n is None and isinstance(self.stop, Decided)
-        if n is None or self.stop is None or one_list:
+        if n is None or rule is None or (rule.exact and self.sampler.default_n is None):
             await count.add(await drawing.fill(n))
             return "interrupted" if drawing.stopped else "ceiling"
         remaining = n
-        needed = await self._needed(count, remaining) or 1
+        needed = await rule.next_wave(count.progress(remaining)) or 1
         while needed and remaining:
             wave = min(max(needed, self.min_wave), remaining)
             remaining -= wave
             await count.add(await drawing.fill(wave))
             if drawing.stopped:
                 return "interrupted"
-            needed = await self._needed(count, remaining)
+            needed = await rule.next_wave(count.progress(remaining))
             if needed and count.scorer_is_down:
                 return "interrupted"
-        if needed or not (remaining or isinstance(self.stop, GoodEnough)):
+        if needed:
             return "ceiling"
-        return getattr(self.stop, "reason", "rule")
-
-    async def _needed(self, count: Count, remaining: int) -> int:
-        by_count = type(self.voter) is MajorityVoter
-        progress = Progress(count.tally, [*count.scores], len(count.scores), remaining, by_count)
-        if isinstance(self.stop, Decided | Confident | GoodEnough):
-            return self.stop.needed(progress)
-        needed = await call_user(getattr(self.stop, "needed", self.stop), progress)  # type: ignore[arg-type]
-        return int(not needed) if isinstance(needed, bool) else max(0, operator.index(needed))
+        return rule.reason if remaining else rule.reason_at_ceiling
 
     def _with_scorer_params(self, params: Mapping[str, Any]) -> dict[str, Any]:
         wanted = self.scorer.params if self.scorer else {}
@@ -120,32 +142,6 @@ class BestOfN:
                 raise ConfigError(f"{type(self.scorer).__name__} needs {name}={value!r}.")
         return {**params, **wanted}
 
-    def _refuse_what_cannot_work(self) -> None:
-        sampler, stop = self.sampler, self.stop
-        name = type(sampler).__name__
-        if not isinstance(sampler, Sampler):
-            raise ConfigError(f"A selector takes a sampler, like ParallelSampler(llm), not {name}.")
-        if isinstance(stop, type) or not (stop is None or callable(getattr(stop, "needed", stop))):
-            raise ConfigError(f"stop must be like Confident(), or a function, not {stop!r}.")
-        if self.voter.needs_frequencies and not sampler.keeps_frequencies:
-            raise ConfigError(
-                f"{name} drops the repeats that {type(self.voter).__name__} counts. Vote over "
-                "ParallelSampler, or pick by score with BestOfN(sampler, scorer)."
-            )
-        if isinstance(stop, Confident) and not sampler.independent:
-            raise ConfigError(
-                f"Confident needs independent, identically distributed draws, and {name}'s are "
-                "not. Use Decided(), or ParallelSampler."
-            )
-        if isinstance(stop, Confident) and type(self.voter) is not MajorityVoter:
-            raise ConfigError("Confident counts votes, so it needs MajorityVoter.")
-        if isinstance(stop, GoodEnough) and not isinstance(self.voter, TopScoreVoter):
-            raise ConfigError("GoodEnough needs a scorer and TopScoreVoter, so that a pass wins.")
-        if isinstance(stop, GoodEnough) and type(self.scorer) is JudgeScorer and stop.score > 1:
-            raise ConfigError(
-                f"JudgeScorer gives 0 to 1, a tenth of the grade, so {stop.score:g} never passes."
-            )
-
 
 class SelfConsistency(BestOfN):
     """A majority vote on the sampler's answers. The arguments are as for `BestOfN`."""
@@ -153,4 +149,92 @@ class SelfConsistency(BestOfN):
     def __init__(
         self, sampler: Sampler, stop: StopRuleLike | None = _DECIDED, *, min_wave: int = 1
     ) -> None:
-        super().__init__(sampler, voter=MajorityVoter(), stop=stop, min_wave=min_wave)
+        super().__init__(sampler, stop=stop, min_wave=min_wave)
+
+
+class ChooseOptions(TypedDict, total=False):
+    """The options of `choose` and `choose_sync`."""
+
+    expect: AnswerFormatLike | None
+    scorer: ScorerLike | None
+    voter: VoterLike | None
+    seed: int | None
+
+
+async def choose(
+    prompt: Prompt,
+    replies: Iterable[Any],
+    *,
+    expect: AnswerFormatLike | None = None,
+    scorer: ScorerLike | None = None,
+    voter: VoterLike | None = None,
+    seed: int | None = None,
+) -> Decision:
+    """Pick one of the replies that you have already, as `BestOfN` would.
+
+    Args:
+        prompt: What the replies answer.
+        replies: Texts, candidates or `Samples`, or the messages, choices or responses of OpenAI,
+            Anthropic, LiteLLM, LangChain or Pydantic AI.
+        expect: Reads the answers. Without it, candidates keep those that they have.
+        scorer: Rates each reply.
+        voter: By default the top score wins, or without a scorer the majority.
+        seed: For a scorer or a voter that calls a model.
+    """
+    question = question_of(as_messages(prompt))
+    scorer, voter = as_scorer(scorer), as_voter(voter, scored=scorer is not None)
+    if isinstance(replies, str | Mapping):
+        raise ConfigError("replies must be a list of replies, not a single one.")
+    candidates = [as_candidate(reply, slot) for slot, reply in enumerate(replies)]
+    if not candidates:
+        raise ConfigError("There are no replies to choose among.")
+    if expect is not None:
+        expect = as_format(expect)
+        candidates = [await with_answer(candidate, expect, question) for candidate in candidates]
+    elif any(c.tool_calls and isinstance(c.answer, list) for c in candidates):
+        expect = ToolCallAnswer()
+    elif any(candidate.answer is not None for candidate in candidates):
+        expect = _AlreadyRead()
+    samples = replace(replies if isinstance(replies, Samples) else Samples(), candidates=candidates)
+    count = Count(prompt, expect, scorer, voter, seed)
+    with track_usage() as meter:
+        await count.prepare()
+        with _keeping(lambda: samples):
+            await count.add(candidates)
+            return await count.decide(samples, meter.usage, "ceiling")
+
+
+def choose_sync(
+    prompt: Prompt, replies: Iterable[Any], **options: Unpack[ChooseOptions]
+) -> Decision:
+    """`choose` for scripts and notebooks."""
+    return run_sync(choose(prompt, replies, **options))
+
+
+async def with_answer(candidate: Candidate, expect: AnswerFormat, question: str) -> Candidate:
+    """The candidate, with its answer as `expect` reads it."""
+    answer = await expect.read_or_abstain(candidate, question) if candidate.complete else None
+    return candidate.model_copy(update={"answer": answer})
+
+
+class _AlreadyRead(AnswerFormat):
+    """Compares the answers that candidates came with, by equality."""
+
+    def extract(self, reply: str, question: str = "") -> None:
+        return None
+
+
+@contextmanager
+def _keeping(samples: Callable[[], Samples]) -> Iterator[None]:
+    """Let whatever goes wrong in the block carry the samples that were paid for."""
+    try:
+        yield
+    except SelectionError as error:
+        error.samples = samples()
+        raise
+    except Exception as cause:
+        if not samples():
+            raise
+        failure = SelectionError(f"Cannot select. {type(cause).__name__}: {cause}")
+        failure.samples = samples()
+        raise failure from cause

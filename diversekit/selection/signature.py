@@ -1,4 +1,4 @@
-"""Checks a user's function before any sample is paid for."""
+"""Looks at a user's function before any sample is paid for."""
 
 import inspect
 from collections.abc import Callable
@@ -7,13 +7,19 @@ from typing import Any
 from ..errors import ConfigError
 
 
-def check_takes(role: str, function: Callable[..., Any], *arguments: str) -> None:
-    """Refuse a `function` that cannot be called with these `arguments`."""
+def arguments_of(role: str, function: Callable[..., Any], *forms: list[str]) -> list[str]:
+    """The first of these lists of arguments that `function` can be called with."""
     try:
         signature = inspect.signature(function, follow_wrapped=False)
     except ValueError:  # Some built-ins have no signature.
-        return
-    try:
-        signature.bind(*arguments)
-    except TypeError:
-        raise ConfigError(f"{role} must take ({', '.join(arguments)}), not {signature}.") from None
+        return forms[0]
+    for form in forms:
+        try:
+            signature.bind(*form)
+        except TypeError:
+            continue
+        # A function of (groups) has left out the scores, and does not mean a ballot.
+        if form is forms[0] or not signature.parameters.keys() & forms[0]:
+            return form
+    wanted = " or ".join(f"({', '.join(form)})" for form in forms)
+    raise ConfigError(f"{role} must take {wanted}, not {signature}.")

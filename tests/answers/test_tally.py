@@ -10,7 +10,9 @@ from diversekit.answers.tally import Group, Grouping
 
 def tally(answers, same):
     grouping = Grouping(same)
-    grouping.extend(answers)
+    for position, answer in enumerate(answers):
+        if answer is not None:
+            grouping.add(answer, position)
     return Tally(grouping.groups)
 
 

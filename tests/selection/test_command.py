@@ -27,6 +27,13 @@ def test_shows_the_winner_the_tally_and_the_usage(run):
     assert "4 drawn, 1 abstained (decided); 2 calls" in result.stderr
 
 
+def test_says_why_the_winner_won(run):
+    result = run(["I can't help with that."] * 2 + ["One", "Two", "Three"])
+    assert result.stdout == "One\n"
+    assert "reply: 3, refuse: 2" in result.stderr
+    assert "abstained" not in result.stderr
+
+
 def test_json(run):
     data = json.loads(run("7", "--expect=number", "-n40", "--stop=confident", "--json").stdout)
     assert (data["answer"], data["stop_reason"], len(data["samples"])) == (7, "confident", 3)

@@ -52,11 +52,34 @@ class Duck:
         return [reciprocal(candidate) for candidate in candidates]
 
 
-@pytest.mark.parametrize("scorer", [reciprocal, async_reciprocal, Batch(), Duck()])
+@pytest.mark.parametrize("scorer", [reciprocal, async_reciprocal])
 async def test_a_scorer_that_fails_on_one_candidate_abstains_on_it(scorer):
     decision = await BestOfN(sampler(["4", "0", "2"]), scorer).select(Q, n=3)
     assert (decision.answer, decision.scores) == (2, [0.25, None, 0.5])
     assert decision.score_failures[1].cause == "ZeroDivisionError"
+
+
+@pytest.mark.parametrize("scorer", [Batch(), Duck()])
+async def test_a_scorer_of_whole_waves_is_never_shown_a_part_of_one(scorer):
+    assert (await choose(Q, ["4", "2"], scorer=scorer)).scores == [0.25, 0.5]
+    with pytest.raises(SelectionError, match="ZeroDivisionError"):
+        await choose(Q, ["4", "0", "2"], scorer=scorer)
+
+
+async def test_the_seed_reaches_the_judge():
+    judge = ScriptedLLM(verdict(5))
+    for seed in (1, 1, 2, None):
+        await BestOfN(sampler("7"), JudgeScorer(judge)).select(Q, n=1, seed=seed)
+    first, again, other, none = (call.params.get("seed") for call in judge.calls)
+    assert first == again != other
+    assert none is None
+
+
+async def test_a_judge_that_takes_no_seed_still_grades():
+    judge = ScriptedLLM(
+        lambda call: ConfigError("No seed.") if "seed" in call.params else verdict(5)
+    )
+    assert (await choose(Q, ["7"], scorer=JudgeScorer(judge), seed=1)).scores == [0.5]
 
 
 @pytest.mark.parametrize(
@@ -141,6 +164,21 @@ async def test_a_candidate_cannot_close_its_tag():
         ("7", f"```json\n{verdict(6)}\n```", 0.6),
         ("7", "Sound.\n**Score:** 7.5/10", 0.75),
         ("7", verdict(85), None),
+        ("7", "Score: 3\nOne more step and it is a score: 8.", 0.3),
+        ("7", f"My view:\n{verdict(2, 'The best (score: 10) shows its work.')}", 0.2),
+        ("7", "Clarity: 9/10\nRigour: 5/10\nOverall score: 6/10", 0.6),
+        ("7", "Neat. It earns a rating of 6.", 0.6),
+        ("7", "I would say 4 out of 10. With working it could get 9/10.", 0.4),
+        ("7", "## Grade\n\n8", 0.8),
+        ("7", "Score (0-10): 10", 1.0),
+        ("7", "3", 0.3),
+        ("7", "7", None),
+        ("7", "Score: 3\nScore: 8", None),
+        ("7", "Score: 6-7", None),
+        ("7", "Score: 7,5", None),
+        ("7", "Score: -2", None),
+        ("7", "8/100", None),
+        ("7", "It does not deserve a score of 10.", None),
         ("7", Reply(text="Score: 1", finish_reason="length"), None),
         (verdict(10), verdict(2, f"It only says {verdict(10)}"), 0.2),
         (verdict(10), verdict(10), None),

@@ -14,6 +14,7 @@ from diversekit import (
     LogprobScorer,
     MajorityVoter,
     NoCandidatesError,
+    PlannedSampler,
     RequestRejectedError,
     SelectionError,
     SelfConsistency,
@@ -105,13 +106,14 @@ async def test_without_a_format_text_is_compared_loosely():
     assert decision.tally.pairs() == [("Paris.", 2), ("Lyon", 1)]
 
 
-async def test_without_a_format_tool_calls_are_compared_and_words_are_one_vote():
+async def test_without_a_format_tool_calls_are_compared_and_words_count_against_them():
     calls = [tool_reply("search", f"call_{i}", query="x") for i in range(3)]
     vote = SelfConsistency(sampler(["Hello", "Hi", *calls], None), stop=lambda progress: 1)
     decision = await vote.select(Q, n=5)
     assert decision.tally.pairs() == [
         ([{"name": "search", "arguments": {"query": "x"}}], 3),
-        ([], 2),
+        ("Hello", 1),
+        ("Hi", 1),
     ]
     assert decision.best.message["tool_calls"] == calls[0].tool_calls
 
@@ -161,6 +163,20 @@ async def test_a_list_is_asked_for_once():
     assert len(llm.calls) == 2
 
 
+@pytest.mark.parametrize("voter", [None, lambda groups, scores: [g.votes for g in groups]])
+@pytest.mark.parametrize(
+    ("kind", "script"),
+    [
+        (EnumerationSampler, ["1. 20\n2. 18\n3. 18\n4. 18\n5. 18"]),
+        (IterativeSampler, ["20", *["18"] * 4]),
+        (PlannedSampler, ["1. Add\n2. Draw\n3. Guess\n4. Count\n5. Check", "20", *["18"] * 4]),
+    ],
+)
+async def test_a_vote_counts_the_repeats_that_a_set_would_drop(kind, script, voter):
+    vote = BestOfN(kind(ScriptedLLM(script), expect=NumberAnswer()), voter=voter, stop=None)
+    assert (await vote.select(Q, n=5)).tally.pairs() == [(18, 4), (20, 1)]
+
+
 async def test_seed_and_params_reach_the_model():
     vote = SelfConsistency(sampler("7"))
     await vote.select(Q, seed=3, params={"temperature": 0.2})
@@ -186,6 +202,39 @@ async def test_a_broken_voter_hands_back_the_samples():
     assert pickle.loads(pickle.dumps(raised.value)).samples.texts == ["7"] * 3
 
 
+class Renamed(MajorityVoter):
+    pass
+
+
+class Contrary(MajorityVoter):
+    def vote(self, groups, scores):
+        return [-group.votes for group in groups]
+
+
+class Logged(MajorityVoter):
+    ranks_by = "votes"
+
+    async def vote(self, ballot):
+        self.ballot = ballot
+        return await super().vote(ballot)
+
+
+@pytest.mark.parametrize(
+    ("voter", "answer", "drawn"), [(Renamed(), 7, 3), (Logged(), 7, 3), (Contrary(), 8, 5)]
+)
+async def test_a_subclass_stops_early_unless_it_may_vote_otherwise(voter, answer, drawn):
+    decision = await BestOfN(sampler([*"77778"]), voter=voter).select(Q, n=5)
+    assert (decision.answer, len(decision.samples)) == (answer, drawn)
+
+
+async def test_a_voter_sees_the_whole_ballot():
+    voter = Logged()
+    await BestOfN(sampler(["Hmm.", "7"]), lambda c: 1, voter, None).select(Q, n=2, seed=3)
+    ballot = voter.ballot
+    assert (ballot.prompt, ballot.scores, ballot.seed) == (Q, [None, 1], 3)
+    assert [ballot.candidates[i].text for i in ballot.groups[0].members] == ["7"]
+
+
 class NoRepeats(ParallelSampler):
     keeps_frequencies = False
 
@@ -203,6 +252,7 @@ class NoRepeats(ParallelSampler):
         (lambda llm: BestOfN(ParallelSampler(llm), len, MajorityVoter(), GoodEnough(1)), "a pass"),
         (lambda llm: BestOfN(ParallelSampler(llm), voter=WeightedVoter()), "needs a scorer"),
         (lambda llm: BestOfN(ParallelSampler(llm), voter=TopScoreVoter), "voter must be"),
+        (lambda llm: BestOfN(ParallelSampler(llm), None, Contrary(), Confident()), "ranks_by"),
         (lambda llm: BestOfN(ParallelSampler(llm), llm), "scorer must be"),
         (lambda llm: BestOfN(EnumerationSampler(llm), LogprobScorer()), "logprobs"),
     ],

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ..._types.example import Example
 from ..._types.record import Record
 from ..._util.concurrency import gather
-from ...answers.tally import Grouping, Tally
+from ...selection.count import Count
 from .trials import Attempt, Examiner
 
 if TYPE_CHECKING:
@@ -74,19 +74,18 @@ async def compare_routing(
         attempts[item[0].question, item[1]] = attempt = await examiner.attempt(*item)
         on_attempt(attempt)
 
-    def vote_is_right(example: Example, triggers: Sequence[str]) -> bool | None:
-        ballots = [attempts[example.question, trigger] for trigger in triggers]
-        if any(ballot.right is None for ballot in ballots):
+    async def vote_is_right(example: Example, triggers: Sequence[str]) -> bool | None:
+        tries = [attempts[example.question, trigger] for trigger in triggers]
+        if any(attempt.right is None for attempt in tries):
             return None
-        grouping = Grouping(examiner.expect.same)
-        grouping.extend([ballot.answer for ballot in ballots])
-        tally = Tally(grouping.groups)
-        return bool(tally and ballots[tally[0].members[0]].right)
+        await asyncio.sleep(0)  # Many votes in a row must not hold up the event loop.
+        count = Count(example.question, examiner.expect)
+        await count.add([attempt.candidate for attempt in tries])
+        winner = await count.winner()
+        return winner is not None and tries[winner].right
 
     await examiner.run(ask, [(e, t) for e, own in routed for t in dict.fromkeys([*own, *overall])])
-    votes = await asyncio.to_thread(
-        lambda: [(vote_is_right(e, own), vote_is_right(e, overall)) for e, own in routed]
-    )
+    votes = [(await vote_is_right(e, own), await vote_is_right(e, overall)) for e, own in routed]
     pairs = [(ours, theirs) for ours, theirs in votes if ours is not None and theirs is not None]
     return summarise(pairs, len(overall)) if pairs else None
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from ..._types.candidate import Failure
+from ..._types.candidate import Candidate, Failure
 from ..._types.example import Example
 from ..._types.samples import error_behind, failed_calls
 from ..._util.jobs import JobRunner, ends_all_jobs
@@ -22,7 +22,8 @@ _WORKERS = 512
 class Attempt:
     """One trigger's try at one question."""
 
-    answer: Any
+    candidate: Candidate
+    """The reply, which is empty if none came whole."""
     right: bool | None
     """`None` if a call failed. An unreadable or cut-off reply is wrong."""
     calls: int
@@ -38,17 +39,17 @@ class Examiner:
     async def attempt(self, example: Example, trigger: str) -> Attempt:
         """Raises only what would fail every other question too."""
         sampler = TriggerSampler(self.llm, [trigger], expect=self.expect, style=self.style)
-        drawing = sampler.start(example.question, seed=self.seed, top_up=False)
+        drawing = sampler.start(example.question, seed=self.seed, top_up=False, keep=["refused"])
         drawn = await drawing.fill(1)
         self.jobs.note(failure := next(failed_calls(drawing.so_far()), None))
         if failure is None:
-            answer = drawn[0].answer if drawn else None
-            right = await self.expect.is_correct(answer, example.gold, example.question)
-            return Attempt(answer, right, 1 + sum("follow_up" in each.meta for each in drawn))
+            candidate = drawn[0] if drawn else Candidate()
+            right = await self.expect.is_correct(candidate.answer, example.gold, example.question)
+            return Attempt(candidate, right, 1 + ("follow_up" in candidate.meta))
         # Raising cancels the calls in flight. Those that a budget has admitted are paid for.
         if ends_all_jobs(failure) and not isinstance(error_behind(failure), BudgetExceededError):
             raise error_behind(failure)
-        return Attempt(None, None, len(drawn) + (not ends_all_jobs(failure)))
+        return Attempt(Candidate(), None, len(drawn) + (not ends_all_jobs(failure)))
 
     async def run(self, job: Callable[[T], Awaitable[None]], items: Sequence[T]) -> None:
         """Do `job`, which makes attempts, for all `items`, many at once."""

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ...errors import ConfigError
 from ...samplers import EnumerationSampler, IterativeSampler, ParallelSampler, Sampler
-from ...selection import BestOfN, Confident, JudgeScorer, SelfConsistency
+from ...selection import BestOfN, Confident, JudgeScorer, Selector, SelfConsistency
 from ..experiment import Experiment, Strategy
 from .recipe import Preset, Recipe, Task
 
@@ -14,7 +14,7 @@ async def _prepare(recipe: Recipe, task: Task, folder: Path) -> Experiment:
     if expect is None and {"vote", "confident"} & {*recipe.strategies}:
         raise ConfigError("A vote needs answers to count: give gold answers, or --expect.")
     parallel = ParallelSampler(llm, expect=expect)
-    methods: dict[str, Sampler | BestOfN] = {
+    methods: dict[str, Sampler | Selector] = {
         "parallel": parallel,
         "enumeration": EnumerationSampler(llm, expect=expect),
         "iterative": IterativeSampler(llm, expect=expect),

@@ -1,5 +1,6 @@
 """The interface of a scorer, and the scorers that need no model."""
 
+import json
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -7,11 +8,11 @@ from statistics import fmean
 from types import MappingProxyType
 from typing import Any, TypeAlias, final
 
-from ..._types.candidate import Candidate
+from ..._types.candidate import Candidate, Reply
 from ..._types.messages import Prompt
 from ..._util.concurrency import call_user, gather
-from ...errors import ConfigError, FatalError, PromptTooLongError
-from ..signature import check_takes
+from ...errors import ConfigError
+from ..signature import arguments_of
 
 Outcome: TypeAlias = float | Exception | None
 """A score, an abstention, or the error that caused one."""
@@ -22,6 +23,8 @@ class Scorer(ABC):
 
     params: Mapping[str, Any] = MappingProxyType({})
     """Parameters that the candidates must be drawn with, such as `logprobs`."""
+    highest: float = math.inf
+    """The highest score that it can give."""
 
     @abstractmethod
     async def score(self, prompt: Prompt, candidates: Sequence[Candidate]) -> list[float | None]:
@@ -30,15 +33,14 @@ class Scorer(ABC):
     async def prepare(self) -> None:  # noqa: B027
         """Load what it needs, so that a failure comes before any sample is paid for."""
 
-    async def attempt(self, prompt: Prompt, candidates: Sequence[Candidate]) -> list[Outcome]:
-        """`score`, with an error in the place of each candidate that caused one."""
+    async def attempt(
+        self, prompt: Prompt, candidates: Sequence[Candidate], seed: int | None = None
+    ) -> list[Outcome]:
+        """`score`, with the error in the place of each score that it cost."""
         try:
             scores = list(await call_user(self.score, prompt, candidates))
         except Exception as error:
-            if len(candidates) == 1 or is_lasting(error):
-                return [error] * len(candidates)
-            alone = await gather(self.attempt(prompt, [candidate]) for candidate in candidates)
-            return [outcome for (outcome,) in alone]
+            return [error] * len(candidates)
         if len(scores) != len(candidates):
             problem = f"The scorer gave {len(scores)} scores for {len(candidates)} candidates."
             return [ValueError(problem)] * len(candidates)
@@ -53,7 +55,9 @@ class EachScorer(Scorer):
     """A scorer that rates each candidate alone, all of them at once."""
 
     @abstractmethod
-    async def score_one(self, prompt: Prompt, candidate: Candidate) -> float | None:
+    async def score_one(
+        self, prompt: Prompt, candidate: Candidate, seed: int | None
+    ) -> float | None:
         """The candidate's score. Raising abstains on it."""
 
     @final
@@ -61,10 +65,12 @@ class EachScorer(Scorer):
         outcomes = await self.attempt(prompt, candidates)
         return [None if isinstance(outcome, Exception) else outcome for outcome in outcomes]
 
-    async def attempt(self, prompt: Prompt, candidates: Sequence[Candidate]) -> list[Outcome]:
+    async def attempt(
+        self, prompt: Prompt, candidates: Sequence[Candidate], seed: int | None = None
+    ) -> list[Outcome]:
         async def one(candidate: Candidate) -> Outcome:
             try:
-                return _checked(await self.score_one(prompt, candidate))
+                return _checked(await self.score_one(prompt, candidate, seed))
             except Exception as error:
                 return error
 
@@ -75,8 +81,9 @@ class LogprobScorer(EachScorer):
     """The model's own confidence: the geometric mean of its tokens' probabilities, from 0 to 1."""
 
     params = MappingProxyType({"logprobs": True})
+    highest = 1.0
 
-    async def score_one(self, prompt: Prompt, candidate: Candidate) -> float:
+    async def score_one(self, prompt: Prompt, candidate: Candidate, seed: int | None) -> float:
         if not candidate.logprobs:
             raise ValueError("The candidate has no logprobs. Does its provider return them?")
         return math.exp(fmean(candidate.logprobs))
@@ -84,34 +91,38 @@ class LogprobScorer(EachScorer):
 
 class _FunctionScorer(EachScorer):
     def __init__(self, function: Callable[[Candidate], Any]) -> None:
-        check_takes("A scoring function", function, "candidate")
+        arguments_of("A scoring function", function, ["candidate"])
         self.function = function
 
-    async def score_one(self, prompt: Prompt, candidate: Candidate) -> Any:
+    async def score_one(self, prompt: Prompt, candidate: Candidate, seed: int | None) -> Any:
         return await call_user(self.function, candidate)
 
 
 class _ObjectScorer(Scorer):
     def __init__(self, scorer: Any) -> None:
-        check_takes("A scorer's score", scorer.score, "prompt", "candidates")
+        arguments_of("A scorer's score", scorer.score, ["prompt", "candidates"])
         self.scorer = scorer
 
     async def score(self, prompt: Prompt, candidates: Sequence[Candidate]) -> Any:
         return await call_user(self.scorer.score, prompt, candidates)
 
 
-def as_scorer(scorer: ScorerLike) -> Scorer:
+def as_scorer(scorer: ScorerLike | None) -> Scorer | None:
     """Accept a scorer in any of its forms, including any object with a `score` method."""
-    if isinstance(scorer, Scorer):
+    if scorer is None or isinstance(scorer, Scorer):
         return scorer
     if isinstance(scorer, type) or not callable(getattr(scorer, "score", scorer)):
         raise ConfigError(f"scorer must be like JudgeScorer(llm), or a function, not {scorer!r}.")
     return _ObjectScorer(scorer) if hasattr(scorer, "score") else _FunctionScorer(scorer)
 
 
-def is_lasting(error: Exception) -> bool:
-    """Whether an error would meet any other candidate too, as a spent budget would."""
-    return isinstance(error, FatalError) and not isinstance(error, PromptTooLongError)
+def shown_text(reply: Reply) -> str:
+    """All that a reply says and does, for a model that grades it."""
+    calls = [
+        f"Tool call: {json.dumps(call.get('function', call), ensure_ascii=False, default=str)}"
+        for call in reply.tool_calls
+    ]
+    return "\n".join(filter(None, [reply.text, *calls]))
 
 
 def _checked(score: Any) -> Outcome:

@@ -1,17 +1,18 @@
 """Scores from a language model that reads each candidate."""
 
-import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from ..._types.candidate import Candidate, Reply
 from ..._types.messages import Message, Prompt, as_messages, text_of
 from ..._util.digest import digest
+from ...answers._parsing.json_values import json_texts, parse_json
 from ...errors import ConfigError
+from ...llm import DrawKey
 from ...llm.client import LLM, as_llm
-from ..reading import shown_text
-from .base import EachScorer, Outcome
+from .base import EachScorer, Outcome, shown_text
 
 DEFAULT_RUBRIC = "The response is correct, complete, and does what was asked."
 
@@ -40,10 +41,15 @@ _FORMAT = {
     "type": "json_schema",
     "json_schema": {"name": "verdict", "schema": _SCHEMA, "strict": True},
 }
-_GRADE = re.compile(
-    r"\bscore[\s\"'*\\]{0,4}[:=][\s\"'*]{0,4}(\d{1,9}+(?:\.\d{1,9}+)?+)", re.IGNORECASE
-)
-_OUT_OF_TEN = re.compile(rf"{_GRADE.pattern}(?! ?(?:/|out of) ?(?!10\b)\d)", re.IGNORECASE)
+_LABEL = r"""\b(?:score|grade|rating)\b (?:\ \([^()\n]{1,12}\))? (?:[\s"'*\\:=]|is\b|of\b){1,8}+"""
+_NUMBER = r"(?<![\w.,/-]) (\d{1,9}+ (?:\.\d{1,9}+)?+)"
+_OF_TEN = r"\ ? (?:/|out\ of) \ ?10 (?![.,]?\d)"
+# Any other number that follows makes it a range, a decimal comma or a grade on another scale.
+_ALONE = r"(?! ,\d | % | \ ? (?:[-–/]|out\ of|to|or) \ ?\d )"
+_GRADE = rf"(?: {_LABEL} | (?=[\d.]{{1,9}}{_OF_TEN}) ) {_NUMBER} (?:{_OF_TEN}|{_ALONE})"
+_MENTIONED = re.compile(_GRADE, re.I | re.X)
+_STATED = re.compile(rf"^ [^\w\n]{{0,8}} (?:(?:final|overall)\ )? {_GRADE}", re.I | re.X | re.M)
+_SUPPOSED = re.compile(r"\b(?:(?<!I )would|could|might|if|not|never|than)\b|n['’]t\b", re.I)
 
 
 class JudgeScorer(EachScorer):
@@ -56,6 +62,8 @@ class JudgeScorer(EachScorer):
             rejects `response_format`.
     """
 
+    highest = 1.0
+
     def __init__(
         self, llm: LLM | str, rubric: str = DEFAULT_RUBRIC, *, structured: bool = True
     ) -> None:
@@ -65,17 +73,23 @@ class JudgeScorer(EachScorer):
         self.rubric = rubric
         self.structured = structured
 
-    async def attempt(self, prompt: Prompt, candidates: Sequence[Candidate]) -> list[Outcome]:
+    async def attempt(
+        self, prompt: Prompt, candidates: Sequence[Candidate], seed: int | None = None
+    ) -> list[Outcome]:
         distinct = {shown_text(candidate): candidate for candidate in candidates}
-        outcomes = await super().attempt(prompt, list(distinct.values()))
+        outcomes = await super().attempt(prompt, list(distinct.values()), seed)
         by_text = dict(zip(distinct, outcomes, strict=True))
         return [by_text[shown_text(candidate)] for candidate in candidates]
 
-    async def score_one(self, prompt: Prompt, candidate: Candidate) -> float:
+    async def score_one(self, prompt: Prompt, candidate: Candidate, seed: int | None) -> float:
         response = shown_text(candidate)
         params: dict[str, Any] = {"response_format": _FORMAT} if self.structured else {}
-        verdict = await self.llm.complete(self._brief(as_messages(prompt), response), **params)
-        return _grade(verdict, response) / 10
+        brief = self._brief(as_messages(prompt), response)
+        verdict = None
+        if seed is not None and "seed" not in self.llm.params:
+            with suppress(ConfigError):  # Some providers take no seed, and no call is made.
+                verdict = await self.llm.complete(brief, key=DrawKey(seed), **params)
+        return _grade(verdict or await self.llm.complete(brief, **params), response) / 10
 
     def _brief(self, messages: list[Message], response: str) -> list[Message]:
         task = "\n\n".join(
@@ -108,14 +122,28 @@ def _as_reply(message: Message) -> Reply:
 
 def _grade(verdict: Reply, response: str) -> float:
     """The judge's own grade, and never one that it could have copied from the response."""
-    text = verdict.text.strip().removeprefix("```json").strip("`\n")
-    try:
-        grades = [] if text in response else [float(json.loads(text)["score"])]
-    except (ValueError, TypeError, KeyError, RecursionError):
-        planted = set(map(float, _GRADE.findall(response)))
-        grades = [grade for grade in map(float, _OUT_OF_TEN.findall(text)) if grade not in planted]
     if not verdict.complete:
         raise ValueError("The judge's reply was cut off. Raise its max_tokens.")
-    if not grades or not 0 <= grades[-1] <= 10:
+    text = verdict.text.strip()
+    grades = _json_grades(text, response) or _prose_grades(text, response)
+    if len(grades) != 1 or not 0 <= min(grades) <= 10:
         raise ValueError(f"The judge gave no grade of its own from 0 to 10: {text!r:.200}")
-    return grades[-1]
+    return min(grades)
+
+
+def _json_grades(text: str, response: str) -> set[float]:
+    grades = set()
+    for data in json_texts(text):
+        with suppress(ValueError, TypeError, KeyError, OverflowError):
+            if data.strip() not in response:
+                grades.add(float(parse_json(data)["score"]))
+    return grades
+
+
+def _prose_grades(text: str, response: str) -> set[float]:
+    """The grades that open a line, or else those in sentences that suppose and deny nothing."""
+    if re.fullmatch(r"\d\d?", text):
+        return set() if text in response.split() else {float(text)}
+    claims = [each for each in re.split(r"(?<=[.!?])\s", text) if not _SUPPOSED.search(each)]
+    grades = _STATED.findall(text) or _MENTIONED.findall(" ".join(claims))
+    return {*map(float, grades)} - {*map(float, _MENTIONED.findall(response))}

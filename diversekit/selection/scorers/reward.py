@@ -9,8 +9,7 @@ from ..._types.messages import Prompt, as_messages, question_of, text_of
 from ..._util.batching import Batcher
 from ..._util.extras import loading_model, require
 from ...errors import ConfigError, check_count
-from ..reading import shown_text
-from .base import Scorer
+from .base import Scorer, shown_text
 
 _Pair: TypeAlias = tuple[Prompt, str]
 
@@ -26,6 +25,8 @@ class RewardModelScorer(Scorer):
         device: A torch device. By default the GPU, if there is one.
         batch_size: The most candidates in one forward pass.
     """
+
+    highest = 1.0
 
     def __init__(self, name: str, *, device: str | None = None, batch_size: int = 16) -> None:
         check_count("batch_size", batch_size)
