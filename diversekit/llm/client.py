@@ -258,7 +258,7 @@ class _Exchange:
         }
         if found:
             hits = Usage(cache_hits=len(found))
-            self.dispatcher.usage += hits
+            self.dispatcher.count(hits)
             record_usage(hits, replayed=sum((entry.usage for entry in found.values()), Usage()))
         return {slot: entry.reply for slot, entry in found.items()}
 

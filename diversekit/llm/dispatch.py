@@ -119,7 +119,10 @@ class Dispatcher:
                 for budget, held in reserved.items():
                     budget.settle(held, bill.charge)
                 if bill.usage:
-                    self.usage += bill.usage
+                    self.count(bill.usage)
+
+    def count(self, usage: Usage) -> None:
+        self.usage += usage
 
     def pause(self, seconds: float) -> None:
         """Admit nothing for a while."""

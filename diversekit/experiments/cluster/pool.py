@@ -1,24 +1,23 @@
-"""Keeps workers alive, and gives each trial to the least busy one."""
+"""The driver's side: it keeps workers alive, gives them trials and admits their requests."""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any, TypeAlias
 
 from ..._types.candidate import Failure
 from ..._types.example import Example
 from ..._types.usage import Usage, record_usage
-from ..._util.concurrency import cancel_all, gather
+from ..._util.concurrency import cancel_all
 from ...errors import ConfigError, DiversekitError
-from ...llm.dispatch import current_scope
+from ...llm.budget import Bill
+from ...llm.dispatch import Dispatcher, current_scope
 from ..experiment import Experiment
 from ..result import Result
 from ..trial import run_trial
 from .connection import current_ray
-from .keeper import Keeper
-from .link import Link
 from .shipment import Shipment
 from .worker import Worker
 
@@ -71,7 +70,7 @@ def plan_workers(
 class _Pool:
     def __init__(self, ray: Any, shipment: Shipment, places: list[dict[str, float]]) -> None:
         self._ray, self._shipment = ray, shipment
-        self._busy: dict[Link, int] = {}
+        self._busy: dict[Any, int] = {}
         """The trials under way on each worker that is ready."""
         self._available = asyncio.Event()
         self._places_left = len(places)
@@ -81,22 +80,25 @@ class _Pool:
     async def run(self, name: str, index: int, example: Example) -> Result:
         """Run a trial. If its worker is lost, the next one replays its replies from the journal."""
         for _ in range(_TRIES):
-            link = await self._least_busy()
-            self._busy[link] += 1
+            actor = await self._least_busy()
+            self._busy[actor] += 1
             try:
-                done: tuple[Result, Usage, Usage] = await link.ask("run", name, index, example)
-            except WorkerLostError:
+                done: tuple[Result, Usage, Usage] = await actor.run.remote(name, index, example)
+            except self._ray.exceptions.RayTaskError:
+                raise
+            except self._ray.exceptions.RayError:
+                await self._dismiss(actor)
                 continue
             finally:
-                if link in self._busy:
-                    self._busy[link] -= 1
+                if actor in self._busy:
+                    self._busy[actor] -= 1
             result, hits, replayed = done
             record_usage(hits, replayed=replayed)
             return result
         lost = WorkerLostError(f"{_TRIES} workers died on this question. Are they out of memory?")
         return Result(question=index, strategy=name, error=Failure.from_error(lost))
 
-    async def _least_busy(self) -> Link:
+    async def _least_busy(self) -> Any:
         while True:
             await self._available.wait()
             if self._busy:
@@ -110,52 +112,81 @@ class _Pool:
 
     async def _keep_filled(self, resources: dict[str, float]) -> None:
         """Replace a worker whenever it dies, unless several in a row never got ready."""
-        failures = 0
+        # Ray's default of 1,000 calls at once would let the trials shut out their own answers.
+        remote = self._ray.remote(max_concurrency=2**30, **resources)(Worker).remote
+        loop, failures = asyncio.get_running_loop(), 0
         while failures < _TRIES:
-            link = Link(keeper := Keeper(self._shipment.kept))
+            actor = await asyncio.to_thread(remote)
+            reminder = loop.call_later(_PATIENCE_SECONDS, self._warn_if_idle)
             try:
-                await self._employ(link, resources)
+                for at in range(0, len(self._shipment.payload), _PIECE_BYTES):
+                    await actor.receive.remote(self._shipment.payload[at : at + _PIECE_BYTES])
+                await actor.load.remote()
+                self._busy[actor] = failures = 0
+                # A short wait for the others, or the first to be ready would get all the trials.
+                is_last = len(self._busy) == self._places_left
+                loop.call_later(0 if is_last else _GRACE_SECONDS, self._available.set)
+                await _serve(actor, self._shipment.kept)
             except Exception as error:
-                failures = 0 if link in self._busy else failures + 1
-                self._why_none = error
+                failures, self._why_none = failures + 1, error
                 logger.warning("Lost a Ray worker (%s).", type(error).__name__)
             finally:
-                self._busy.pop(link, None)
-                try:
-                    await link.close(WorkerLostError())
-                finally:
-                    await keeper.settle_all()
+                reminder.cancel()
+                await self._dismiss(actor)
         self._places_left -= 1
         self._available.set()
 
-    async def _employ(self, link: Link, resources: dict[str, float]) -> None:
-        """Start a worker, and carry its link until it dies."""
-        actor = await asyncio.to_thread(self._ray.remote(**resources)(Worker).remote)
-
-        async def send() -> None:
-            while batch := await link.outgoing():
-                for end in range(_PIECE_BYTES, len(batch) + _PIECE_BYTES, _PIECE_BYTES):
-                    await actor.receive.remote(batch[end - _PIECE_BYTES : end], end >= len(batch))
-
-        async def receive() -> None:
-            while True:
-                link.deliver(await actor.outgoing.remote())
-
-        async def load() -> None:
-            await link.ask("load", self._shipment.payload, self._shipment.variables)
-            self._busy[link] = 0
-            # A short wait for the others, or the first to be ready would get all the trials.
-            is_last = len(self._busy) == self._places_left
-            loop.call_later(0 if is_last else _GRACE_SECONDS, self._available.set)
-
-        loop = asyncio.get_running_loop()
-        reminder = loop.call_later(_PATIENCE_SECONDS, self._warn_if_idle)
-        try:
-            await gather([send(), receive(), load()])
-        finally:
-            reminder.cancel()
-            await asyncio.to_thread(self._ray.kill, actor)
+    async def _dismiss(self, actor: Any) -> None:
+        self._busy.pop(actor, None)
+        await asyncio.to_thread(self._ray.kill, actor)
 
     def _warn_if_idle(self) -> None:
         if not self._busy:
             logger.warning("Still waiting for the Ray cluster to have room for a worker.")
+
+
+async def _serve(actor: Any, kept: dict[int, Any]) -> None:
+    """Apply the real limits, budgets, meters and caches for one worker, until it dies."""
+    tasks: set[asyncio.Task[None]] = set()
+    attempts: dict[int, tuple[Bill, asyncio.Task[None]]] = {}
+
+    async def hold(ticket: int, dispatcher: Dispatcher, bill: Bill) -> None:
+        """Hold an attempt's place until cancelled, and then settle as its bill says."""
+        try:
+            async with dispatcher.admit(bill):
+                await actor.answer.remote(ticket, bill.n)
+                await asyncio.Future()
+        finally:
+            record_usage(bill.usage or Usage())
+
+    def start(ticket: int, work: Callable[..., Awaitable[Any]], *args: Any) -> asyncio.Task[None]:
+        async def answer() -> None:
+            try:
+                value = await work(*args)
+            except Exception as error:
+                value = error
+            with suppress(Exception):  # If the worker has died, the polling finds out.
+                await actor.answer.remote(ticket, value)
+
+        tasks.add(task := asyncio.create_task(answer()))
+        task.add_done_callback(tasks.discard)
+        return task
+
+    try:
+        while True:
+            for request in await actor.requests.remote():
+                match request:
+                    case "admit", ticket, number, bill:
+                        attempts[ticket] = bill, start(ticket, hold, ticket, kept[number], bill)
+                    case "settle", ticket, charge, usage:
+                        bill, holding = attempts.pop(ticket)
+                        bill.charge, bill.usage = charge, usage
+                        holding.cancel()
+                    case "get", ticket, number, *where:
+                        start(ticket, kept[number].get, *where)
+                    case "call", number, method, *arguments:
+                        getattr(kept[number], method)(*arguments)
+                    case "sync", ticket:
+                        start(ticket, asyncio.sleep, 0)
+    finally:
+        await cancel_all(tasks)  # What was in flight counts as calls whose usage never came back.

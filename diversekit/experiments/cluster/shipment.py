@@ -46,14 +46,14 @@ class Shipment:
                 return super().reducer_override(part)
 
         # It admits the calls of any LLM that first comes into being on a worker.
-        unlimited = Limits(rpm=None, tpm=None, max_concurrency=2**31)
+        unlimited = Limits(max_concurrency=2**31)
         others = Dispatcher("a model made on a worker", cast(Any, None), unlimited)
         bare = replace(experiment, examples=Examples(expect=experiment.examples.expect))
         try:
             Packer(file).dump((bare, scope.cache, scope.namespace, others))
         except (TypeError, AttributeError, pickle.PicklingError) as error:
             raise ConfigError(f"The strategies cannot be sent to Ray's workers: {error}") from error
-        shipment.payload = file.getvalue()
+        shipment.payload = pickle.dumps((shipment.variables, file.getvalue()))
         return shipment
 
     def _note(self, part: object) -> tuple[object, ...] | None:
