@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import itertools
 import json
+import socket
 import threading
 from dataclasses import dataclass, field
 
@@ -18,6 +19,12 @@ ROUTES = {
     "gemini": ("gemini/gemini-2.5-flash", "/v1beta"),
     "ollama": ("ollama_chat/llama3", ""),
 }
+
+
+async def until(condition):
+    """Wait for something that another thread does. The test's own timeout ends a vain wait."""
+    while not condition():  # noqa: ASYNC110
+        await asyncio.sleep(0.005)
 
 
 @dataclass
@@ -58,8 +65,8 @@ class Server:
     """Runs on its own thread. Set its attributes to say how it behaves.
 
     `reply(received)` gives one choice's text or `Choice`. `fault(received)` gives `None`, a
-    `Refusal`, or one of "hang", "reset", "garbage", "no_choices", "one_choice", "no_usage" and
-    "cut_stream".
+    `Refusal`, or one of "hang", "reset", "garbage", "no_choices", "one_choice", "no_usage",
+    "cut_stream" and "stall_stream". The last two strike after half of the stream.
     """
 
     def __init__(self, slots=10_000):
@@ -109,11 +116,25 @@ class Server:
         server = web.Server(self._handle, handler_cancellation=True, access_log=None)
         runner = web.ServerRunner(server, shutdown_timeout=0.01)
         await runner.setup()
-        await web.TCPSite(runner, "127.0.0.1", 0, backlog=2048).start()
+        listener = socket.create_server(("127.0.0.1", 0))
+        await web.SockSite(runner, listener, backlog=2048).start()
         self.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
         self.connections = lambda: len(server.connections)
+
+        def abort():
+            for connection in server.connections:
+                if connection.transport:
+                    connection.transport.abort()
+
+        self.drop_connections = lambda: self._loop.call_soon_threadsafe(abort)
         started.set()
         await self._stop.wait()
+        # asyncio takes a few turns to set up a connection that it has accepted, and leaks the
+        # socket if the listener closes meanwhile. So stop accepting, and let those turns pass.
+        self._loop.remove_reader(listener)
+        for _ in range(3):
+            await asyncio.sleep(0)
+        abort()
         await runner.cleanup()
 
     async def _handle(self, request):
@@ -161,9 +182,13 @@ class Server:
             response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
             await response.prepare(request)
             events = list(wire.events(choices[0] if choices else Choice(""), usage))
-            for event in events[: len(events) // 2] if fault == "cut_stream" else events:
+            if fault in ("cut_stream", "stall_stream"):
+                del events[len(events) // 2 :]
+            for event in events:
                 await asyncio.sleep(self.seconds_per_piece)
                 await response.write(event.encode())
+            if fault == "stall_stream":
+                await asyncio.Event().wait()
             if fault == "cut_stream":
                 request.transport.abort()
                 return response

@@ -35,7 +35,7 @@ from diversekit.experiments.cluster.pool import plan_workers
 from diversekit.experiments.folder import RunFolder
 from diversekit.llm import limits
 
-from ..server import Refusal
+from ..server import Refusal, until
 from .ray_cluster import ENVIRONMENT
 from .sums import sums
 
@@ -134,20 +134,18 @@ async def test_limits_and_an_llms_budget_hold_across_workers(
     llm = server.llm(rpm=6, max_concurrency=3, budget=Budget(calls=24))
     admitted, admit = [], llm._dispatcher.limits._requests.acquire
 
+    asked = []
+
     async def timed():
+        asked.append(time.monotonic())
         await admit()
         admitted.append(time.monotonic())
 
     llm._dispatcher.limits._requests.acquire = timed
-    refused = []
-
-    def refuse_one(received):
-        if len(server.requests) == 8:
-            refused.append(time.monotonic())
-            return Refusal(429, headers={"Retry-After": "3"})
-        return None
-
-    server.fault, server.latency = refuse_one, lambda received: 0.15
+    paused, pause = [], llm._dispatcher.limits.pause
+    llm._dispatcher.limits.pause = lambda seconds: paused.append(time.monotonic()) or pause(seconds)
+    server.faults(*[None] * 7, Refusal(429, headers={"Retry-After": "3"}))
+    server.latency = lambda received: 0.15
     report = await compare(
         {"one": pid_sampler(llm)}, sums(40), n=1, out=tmp_path, ray=cluster.address
     )
@@ -158,8 +156,9 @@ async def test_limits_and_an_llms_budget_hold_across_workers(
     assert len(pids(tmp_path) - {str(os.getpid())}) == 2
     assert server.most_in_flight <= 3
     assert len(admitted) >= 24
-    assert all(b - a > 0.95 for a, b in zip(admitted, admitted[6:], strict=False))
-    assert not [at for at in admitted if 2 < at - refused[0] < 3]
+    assert all(at - asked[0] >= index // 6 for index, at in enumerate(admitted))
+    # The head of the queue may already have been past the check.
+    assert len([at for at in admitted if 0 < at - paused[0] < 3]) <= 1
 
 
 async def test_a_killed_worker_loses_nothing(cluster, server, tmp_path):
@@ -182,8 +181,7 @@ async def test_a_killed_worker_loses_nothing(cluster, server, tmp_path):
     running = asyncio.create_task(
         compare({"best": best}, sums(8), n=2, out=tmp_path, ray=cluster.address)
     )
-    while len(hanging) < 16 and not running.done():  # noqa: ASYNC110
-        await asyncio.sleep(0.05)
+    await until(lambda: len(hanging) >= 16 or running.done())
     release.set()
     assert len(set(hanging) - {os.getpid()}) == 2
     os.kill(hanging[0], signal.SIGKILL)

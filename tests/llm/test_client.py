@@ -23,13 +23,22 @@ from diversekit import (
 from diversekit.llm import choices
 from diversekit.testing import ScriptedLLM
 
-from ..server import Refusal
+from ..server import Refusal, until
+
+TIMEOUT = 12345
 
 
-async def until(condition):
-    async with asyncio.timeout(5):
-        while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.005)
+@pytest.fixture
+def expire(monkeypatch):
+    """A function that makes the latest deadline of `TIMEOUT` seconds pass now."""
+    deadlines, timeout = {}, asyncio.timeout
+
+    def noted(seconds):
+        deadlines[seconds] = timeout(seconds)
+        return deadlines[seconds]
+
+    monkeypatch.setattr(asyncio, "timeout", noted)
+    return lambda: deadlines[TIMEOUT].reschedule(0)
 
 
 async def test_a_server_that_ignores_n_is_fanned_out_and_remembered(server):
@@ -180,17 +189,23 @@ async def test_a_retry_after_of_an_hour_is_not_waited_for(server):
     assert len(server.requests) == 1
 
 
-async def test_timeout_closes_the_request_and_retries(server):
-    llm = server.llm(timeout=0.5)
+async def test_timeout_closes_the_request_and_retries(server, expire):
     server.faults("hang")
-    assert (await llm.complete("Hi")).text == "reply 1"
+    reply = asyncio.create_task(server.llm(timeout=TIMEOUT).complete("Hi"))
+    await until(lambda: server.in_flight)
+    expire()
+    assert (await reply).text == "reply 1"
     await until(lambda: server.disconnects == 1)
 
 
-async def test_timeout_also_ends_a_stream_that_keeps_trickling(server):
-    server.script("word " * 1000)
-    server.seconds_per_piece = 0.01
-    reply = await server.llm(timeout=0.5).complete("Hi", watch=lambda piece: False)
+async def test_timeout_also_ends_a_stream_and_keeps_its_text(server, expire):
+    server.script("word " * 9)
+    server.faults("stall_stream")
+    seen = []
+    task = asyncio.create_task(server.llm(timeout=TIMEOUT).complete("Hi", watch=seen.append))
+    await until(lambda: seen)
+    expire()
+    reply = await task
     assert reply.text.startswith("word")
     assert not reply.complete
 
@@ -207,7 +222,7 @@ async def test_cancelling_closes_the_requests_and_counts_them(server):
 
 async def test_leaving_a_stream_closes_the_request(server):
     server.script("".join(f"{i}. bird {i}\n" for i in range(1, 200)))
-    server.seconds_per_piece = 0.01
+    server.faults("stall_stream")
     async with EnumerationSampler(server.llm()).stream("Hi", n=40) as stream:
         assert (await anext(stream)).text == "bird 1"
     await until(lambda: server.disconnects == 1)
@@ -249,10 +264,13 @@ def test_one_llm_serves_many_loops_and_leaks_no_socket(server, route):
 
 
 async def test_closing_one_llm_leaves_another_alone(server):
-    server.latency = lambda received: 0.2 if received.prompt == "slow" else 0
+    server.latency = lambda received: received.prompt == "slow" and until(lambda: closed)
+    closed = False
     slow = asyncio.create_task(server.llm("openai").complete("slow"))
+    await until(lambda: server.in_flight)
     async with server.llm("openai") as llm:
         await llm.complete("Hi")
+    closed = True
     assert (await slow).complete
     assert len(server.requests) == 2
     assert (await llm.complete("Hi")).complete

@@ -10,7 +10,7 @@ from diversekit.llm import limits
 from diversekit.llm.dispatch import call_scope
 from diversekit.testing import ScriptedLLM
 
-from ..server import Refusal
+from ..server import Refusal, until
 
 
 @pytest.fixture
@@ -19,11 +19,11 @@ def short_minute(monkeypatch):
 
 
 async def test_rpm_holds_and_serves_in_order(short_minute):
-    times = []
+    times, started = [], time.monotonic()
     llm = ScriptedLLM(lambda call: times.append(time.monotonic()) or "x", rpm=10, max_concurrency=4)
     await asyncio.gather(*(llm.complete(f"{i}") for i in range(30)))
     assert [call.messages[0]["content"] for call in llm.calls] == [f"{i}" for i in range(30)]
-    assert min(later - earlier for earlier, later in zip(times, times[10:], strict=False)) > 0.15
+    assert all(at - started >= index // 10 * 0.2 for index, at in enumerate(times))
 
 
 async def test_tpm_counts_the_true_tokens(short_minute):
@@ -35,20 +35,19 @@ async def test_tpm_counts_the_true_tokens(short_minute):
 
 
 async def test_concurrency_cap(server):
-    server.latency = lambda received: 0.05
+    server.latency = lambda received: until(lambda: server.most_in_flight >= 3)
     await ParallelSampler(server.llm("anthropic", max_concurrency=3)).sample("Hi", n=9)
     assert server.most_in_flight == 3
 
 
 async def test_retry_after_pauses_other_callers_too(server):
     llm = server.llm()
-    server.faults(Refusal(429, headers={"Retry-After": "0.6"}))
-    refused = asyncio.create_task(llm.complete("Hi"))
-    while not llm.usage.calls:  # noqa: ASYNC110
-        await asyncio.sleep(0.005)
-    started = time.monotonic()
+    server.faults(None, Refusal(429, headers={"Retry-After": "0.6"}))
     await llm.complete("Hi")
-    assert time.monotonic() - started > 0.3
+    started, refused = time.monotonic(), asyncio.create_task(llm.complete("Hi"))
+    await until(lambda: llm.usage.calls == 2)
+    await llm.complete("Hi")
+    assert time.monotonic() - started >= 0.6
     await refused
 
 

@@ -1,7 +1,9 @@
 """Real generations on a small model, in process."""
 
 import asyncio
-import time
+import threading
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -14,6 +16,8 @@ from diversekit import (
     ParallelSampler,
     PromptTooLongError,
 )
+
+from ..server import until
 
 pytestmark = pytest.mark.model
 
@@ -32,19 +36,38 @@ async def test_enumeration_gives_different_responses(llm):
     assert samples.usage.cost is None
 
 
-async def test_concurrent_requests_share_a_batch_and_keep_their_own_settings(llm):
+@pytest.fixture
+async def held(llm):
+    """Holds the model in its next step until `go` is set, and notes the rows of each step."""
     await llm.complete("Hi", max_tokens=1)
-    batches = []
-    hook = llm._dispatcher.transport._model._model.register_forward_hook(
-        lambda module, args, result: batches.append(len(result.logits))
-    )
-    paris, count, stopped = await asyncio.gather(
+    steps = SimpleNamespace(rows=[], go=threading.Event())
+
+    def hold(module, args, result):
+        steps.rows.append(len(result.logits))
+        steps.go.wait()
+
+    with llm._dispatcher.transport._model._model.register_forward_hook(hold):
+        yield steps
+        steps.go.set()
+
+
+async def test_concurrent_requests_share_a_batch_and_keep_their_own_settings(
+    llm, held, monkeypatch
+):
+    ahead = asyncio.create_task(llm.complete("Hi", max_tokens=1))
+    await until(lambda: held.rows)
+    batcher = llm._dispatcher.transport._batcher
+    monkeypatch.setattr(batcher, "enqueue", Mock(wraps=batcher.enqueue))
+    replies = asyncio.gather(
         llm.complete("What is the capital of France?", temperature=0, logprobs=True),
-        llm.complete("Please count slowly from one to one hundred, in words.", max_tokens=3),
+        llm.complete("Please count from one to one hundred.", temperature=0, max_tokens=3),
         llm.complete("What is the capital of France?", temperature=0, stop=["Paris"]),
     )
-    hook.remove()
-    assert max(batches) == 3
+    await until(lambda: batcher.enqueue.call_count == 3)
+    held.go.set()
+    await ahead
+    paris, count, stopped = await replies
+    assert max(held.rows) == 3
     assert "Paris" in paris.text
     assert all(value <= 0 for value in paris.logprobs)
     assert count.finish_reason == "length"
@@ -61,15 +84,14 @@ async def test_a_seed_repeats_the_set_without_collapsing_it(llm):
     assert await texts(0) == first != await texts(1)
 
 
-async def test_the_loop_stays_free_and_cancelling_stops_the_model(llm):
+async def test_the_loop_stays_free_and_cancelling_stops_the_model(llm, held):
     task = asyncio.create_task(llm.complete("Write a very long story.", max_tokens=2000, seed=1))
-    for _ in range(20):
-        await asyncio.sleep(0.01)
-    assert not task.done()
+    await until(lambda: held.rows)
     task.cancel()
-    started = time.monotonic()
+    await asyncio.wait([task])
+    held.go.set()
     await llm.complete("Hi", max_tokens=1)
-    assert time.monotonic() - started < 10
+    assert held.rows == [1, 1]
 
 
 async def test_control_tokens_in_a_message_stay_text(llm):

@@ -19,7 +19,7 @@ from diversekit import (
     UnreachableError,
 )
 
-from ..server import ROUTES, Choice, Refusal, Server
+from ..server import ROUTES, Choice, Refusal, Server, until
 
 every_route = pytest.mark.parametrize("route", ROUTES)
 
@@ -62,9 +62,12 @@ async def test_cut_off_last_item_is_asked_for_again(server, route):
 @every_route
 async def test_broken_stream_keeps_its_finished_items(server, route):
     server.script("1. wren\n2. kite\n3. " + "long " * 30, "1. rook")
-    server.faults("cut_stream")
-    server.seconds_per_piece = 0.005
-    samples = await EnumerationSampler(server.llm(route)).sample("Name a bird.", n=3)
+    server.faults("stall_stream")
+    async with EnumerationSampler(server.llm(route)).stream("Name a bird.", n=3) as stream:
+        async for candidate in stream:
+            if candidate.text == "kite":
+                server.drop_connections()
+    samples = stream.samples
     assert samples.texts == ["wren", "kite", "rook"]
     assert samples.usage.unmetered_calls == 1
 
@@ -244,7 +247,6 @@ async def test_replicas_share_the_work_and_a_dying_one_loses_no_sample(route):
 
             second.fault = lambda received: "hang"
             sampling = asyncio.create_task(sampler.sample("Hi", n=60, top_up=False))
-            while not second.in_flight:  # noqa: ASYNC110
-                await asyncio.sleep(0.01)
+            await until(lambda: second.in_flight)
             await asyncio.to_thread(second.__exit__)
             assert len(await sampling) == 60

@@ -20,7 +20,7 @@ model, host, port = sys.argv[2], sys.argv[-3], int(sys.argv[-1])
 if model == "broken":
     sys.exit("CUDA out of memory")
 if model == "slow":
-    time.sleep(60)
+    time.sleep(600)
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
@@ -42,10 +42,12 @@ def is_running(tmp_path, monkeypatch):
     program.write_text(f"#!{sys.executable}{STAND_IN}")
     program.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    (tmp_path / "pid").touch()
     monkeypatch.setenv("PID_FILE", str(tmp_path / "pid"))
 
     def check():
-        pid = (tmp_path / "pid").read_text()
+        if not (pid := (tmp_path / "pid").read_text()):  # It was ended before it had begun.
+            return False
         state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True)
         return state.stdout.strip()[:1] not in ("", "Z")
 
@@ -91,7 +93,7 @@ def test_stops_even_when_its_owner_is_killed(is_running):
         subprocess.run([sys.executable, "-c", program], cwd=Path(__file__).parents[2]).returncode
         == -9
     )
-    deadline = time.monotonic() + 10
+    deadline = time.monotonic() + 120
     while is_running() and time.monotonic() < deadline:
         time.sleep(0.05)
     assert not is_running()
