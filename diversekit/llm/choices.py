@@ -64,7 +64,9 @@ async def fetch_choices(
     async def fetch(slots: range) -> None:
         try:
             replies = await _request_some(slots, request, cap)
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
+            if asyncio.current_task() not in open_parts:  # A sibling has ended it.
+                return
             ended = {asyncio.current_task()}
             if not isinstance(error, DiversekitError) or error.scope != "draw":
                 for waiting in open_parts.keys() - dispatcher.sending - ended:

@@ -125,6 +125,15 @@ async def test_a_hopeless_error_ends_unsent_requests_and_keeps_those_in_flight(e
     assert llm.usage.calls == len(llm.calls) == 2
 
 
+@pytest.mark.parametrize("error", [ZeroDivisionError, asyncio.CancelledError])
+async def test_a_transports_own_exception_reaches_the_caller(error):
+    def script(call):
+        raise error
+
+    with pytest.raises(error):
+        await anext(ScriptedLLM(script, max_n=1).generate("Hi", 3))
+
+
 @pytest.mark.parametrize("max_n", [1, 3])
 async def test_a_cancel_delivers_and_caches_the_replies_that_had_arrived(tmp_path, max_n):
     answered, got = [], []

@@ -128,8 +128,8 @@ class _Pool:
                 loop.call_later(0 if is_last else _GRACE_SECONDS, self._available.set)
                 await _serve(actor, self._shipment.kept)
             except Exception as error:
-                failures, self._why_none = failures + 1, error
-                logger.warning("Lost a Ray worker (%s).", type(error).__name__)
+                failures, self._why_none = failures + 1, getattr(error, "cause", None) or error
+                logger.warning("Lost a Ray worker (%s).", type(self._why_none).__name__)
             finally:
                 reminder.cancel()
                 await self._dismiss(actor)
