@@ -1,212 +1,41 @@
 """Responses that really differ, and the right one among them, for the fewest tokens."""
 
-from ._types.candidate import Candidate, Failure, Reply
-from ._types.example import Example
-from ._types.samples import Samples
-from ._types.usage import Usage, track_usage
-from .answers import (
-    AnswerFormat,
-    ChoiceAnswer,
-    CodeAnswer,
-    MathAnswer,
-    NumberAnswer,
-    SchemaAnswer,
-    Tally,
-    TextAnswer,
-    ToolCallAnswer,
-    YesNoAnswer,
-)
-from .ddprompt import (
-    TRIGGERS,
-    DDPromptSampler,
-    FitError,
-    FitProgress,
-    TriggerRouter,
-    TriggerSampler,
-)
-from .embeddings import Embedder, HostedEmbedder, LocalEmbedder
-from .errors import (
-    AuthError,
-    BudgetExceededError,
-    ConfigError,
-    DiversekitError,
-    FatalError,
-    LLMError,
-    MissingExtraError,
-    ModelNotFoundError,
-    PromptTooLongError,
-    QuotaError,
-    RequestRejectedError,
-    StorageError,
-    TransientError,
-    UnreachableError,
-)
-from .experiments import (
-    Examples,
-    Report,
-    RunProgress,
-    Strategy,
-    compare,
-    count_calls,
-    load_examples,
-)
-from .integrations import register_litellm
-from .llm import (
-    LLM,
-    PAPER_DECODING,
-    Budget,
-    Call,
-    Completion,
-    DrawKey,
-    Transport,
-    serve_vllm,
-)
-from .metrics import (
-    Estimate,
-    bootstrap,
-    computation_flow_diversity,
-    lexical_diversity,
-    pass_at_k,
-    semantic_diversity,
-)
-from .samplers import (
-    Ask,
-    DistinctSampler,
-    DrawRequest,
-    EnumerationSampler,
-    IterativeSampler,
-    MixtureSampler,
-    NoCandidatesError,
-    ParallelSampler,
-    PlannedSampler,
-    Sampler,
-    Style,
-    Template,
-    sample_to_file,
-)
-from .selection import (
-    Ballot,
-    BestOfN,
-    Confident,
-    ConsensusVoter,
-    Decided,
-    Decision,
-    GoodEnough,
-    Group,
-    JudgeScorer,
-    LogprobScorer,
-    MajorityVoter,
-    Progress,
-    RewardModelScorer,
-    Scorer,
-    SelectionError,
-    Selector,
-    SelfConsistency,
-    StopRule,
-    TopScoreVoter,
-    Voter,
-    WeightedVoter,
-    choose,
-    choose_sync,
-)
+# ruff: noqa: F403 (each package lists its own public names)
 
-__all__ = [
-    "LLM",
-    "PAPER_DECODING",
-    "TRIGGERS",
-    "AnswerFormat",
-    "Ask",
-    "AuthError",
-    "Ballot",
-    "BestOfN",
-    "Budget",
-    "BudgetExceededError",
-    "Call",
-    "Candidate",
-    "ChoiceAnswer",
-    "CodeAnswer",
-    "Completion",
-    "Confident",
-    "ConfigError",
-    "ConsensusVoter",
-    "DDPromptSampler",
-    "Decided",
-    "Decision",
-    "DistinctSampler",
-    "DiversekitError",
-    "DrawKey",
-    "DrawRequest",
-    "Embedder",
-    "EnumerationSampler",
-    "Estimate",
-    "Example",
-    "Examples",
-    "Failure",
-    "FatalError",
-    "FitError",
-    "FitProgress",
-    "GoodEnough",
-    "Group",
-    "HostedEmbedder",
-    "IterativeSampler",
-    "JudgeScorer",
-    "LLMError",
-    "LocalEmbedder",
-    "LogprobScorer",
-    "MajorityVoter",
-    "MathAnswer",
-    "MissingExtraError",
-    "MixtureSampler",
-    "ModelNotFoundError",
-    "NoCandidatesError",
-    "NumberAnswer",
-    "ParallelSampler",
-    "PlannedSampler",
-    "Progress",
-    "PromptTooLongError",
-    "QuotaError",
-    "Reply",
-    "Report",
-    "RequestRejectedError",
-    "RewardModelScorer",
-    "RunProgress",
-    "Sampler",
-    "Samples",
-    "SchemaAnswer",
-    "Scorer",
-    "SelectionError",
-    "Selector",
-    "SelfConsistency",
-    "StopRule",
-    "StorageError",
-    "Strategy",
-    "Style",
-    "Tally",
-    "Template",
-    "TextAnswer",
-    "ToolCallAnswer",
-    "TopScoreVoter",
-    "TransientError",
-    "Transport",
-    "TriggerRouter",
-    "TriggerSampler",
-    "UnreachableError",
-    "Usage",
-    "Voter",
-    "WeightedVoter",
-    "YesNoAnswer",
-    "bootstrap",
-    "choose",
-    "choose_sync",
-    "compare",
-    "computation_flow_diversity",
-    "count_calls",
-    "lexical_diversity",
-    "load_examples",
-    "pass_at_k",
-    "register_litellm",
-    "sample_to_file",
-    "semantic_diversity",
-    "serve_vllm",
-    "track_usage",
-]
+from . import (
+    _types,
+    answers,
+    ddprompt,
+    embeddings,
+    errors,
+    experiments,
+    integrations,
+    llm,
+    metrics,
+    samplers,
+    selection,
+)
+from ._types import *
+from .answers import *
+from .ddprompt import *
+from .embeddings import *
+from .errors import *
+from .experiments import *
+from .integrations import *
+from .llm import *
+from .metrics import *
+from .samplers import *
+from .selection import *
+
+__all__: list[str] = []
+__all__ += _types.__all__
+__all__ += answers.__all__
+__all__ += ddprompt.__all__
+__all__ += embeddings.__all__
+__all__ += errors.__all__
+__all__ += experiments.__all__
+__all__ += integrations.__all__
+__all__ += llm.__all__
+__all__ += metrics.__all__
+__all__ += samplers.__all__
+__all__ += selection.__all__

@@ -5,6 +5,23 @@
 
 from typing import ClassVar, Literal, TypeAlias
 
+__all__ = [
+    "AuthError",
+    "BudgetExceededError",
+    "ConfigError",
+    "DiversekitError",
+    "FatalError",
+    "LLMError",
+    "MissingExtraError",
+    "ModelNotFoundError",
+    "PromptTooLongError",
+    "QuotaError",
+    "RequestRejectedError",
+    "StorageError",
+    "TransientError",
+    "UnreachableError",
+]
+
 Scope: TypeAlias = Literal["draw", "prompt", "model", "job"]
 """What a failure ends.
 

@@ -15,8 +15,7 @@ from ..errors import DiversekitError
 from ..experiments import load_examples
 from ..experiments.data import load_training
 from ..llm import LLM
-from .data_options import data_options
-from .options import model_options, seed_option
+from .options import data_options, model_options, seed_option
 from .output import note, printable, progress
 
 _FILE = click.Path(dir_okay=False, path_type=Path)

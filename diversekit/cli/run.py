@@ -20,8 +20,7 @@ from ..experiments.presets import PRESETS, Recipe, Suite, load_task
 from ..experiments.presets.recipe import with_params
 from ..experiments.runner import DEFAULT_CONCURRENCY
 from ..llm import LLM
-from .data_options import data_options
-from .options import json_option, model_options, seed_option
+from .options import data_options, json_option, model_options, seed_option
 from .output import note, print_json, printable, progress
 from .report import show
 

@@ -6,15 +6,17 @@ from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 from .._types.candidate import Candidate, Failure, Reply
+from .._types.messages import Message, rewrite_question
 from .._util.concurrency import merge
+from ..answers import AnswerFormat, ChoiceAnswer, NumberAnswer, YesNoAnswer
+from ..answers._parsing.options import options_in
 from ..answers.format import AnswerFormatLike
 from ..errors import ConfigError, DiversekitError, TransientError
 from ..llm import LLM
 from ..llm.client import DrawKey
-from ..samplers import Ask, DrawRequest
+from ..samplers import Ask, DrawRequest, Style
 from ..samplers.base import Outcome, unfinished
 from ..samplers.model_sampler import ModelSampler
-from .kojima import KojimaStyle, answer_cue
 from .triggers import TRIGGERS, checked_triggers
 
 Wording: TypeAlias = Literal["default", "paper"]
@@ -113,3 +115,21 @@ class TriggerSampler(ModelSampler):
         else:
             answer = await self.read_answer(final, request)
             yield candidate.model_copy(update={"answer": answer, "meta": meta})
+
+
+class KojimaStyle(Style):
+    """`Q: question`, then `A:` and the instruction, for the model to continue."""
+
+    def render(self, ask: Ask) -> list[Message]:
+        return rewrite_question(ask.messages, lambda text: f"Q: {text}\nA: {ask.instruction}")
+
+
+def answer_cue(expect: AnswerFormat | None, question: str) -> str:
+    """The words that the answer is to follow. They start in lower case."""
+    if isinstance(expect, NumberAnswer):
+        return "the answer (arabic numerals) is"
+    if isinstance(expect, YesNoAnswer):
+        return "the answer (Yes or No) is"
+    if isinstance(expect, ChoiceAnswer) and (letters := list(options_in(question))):
+        return f"among {letters[0]} through {letters[-1]}, the answer is"
+    return "the answer is"

@@ -176,11 +176,6 @@ class Drawing:
     def cursor(self) -> Cursor:
         return Cursor(root=self._request.path, slots=self._ledger.slots)
 
-    @property
-    def error(self) -> Exception | None:
-        """The error that the latest `fill` met last, even if that cost it no candidate."""
-        return next((each.error for each in reversed(self._ledger.failures) if each.error), None)
-
     async def fill(
         self, count: int | None, on_arrival: Callable[[Candidate], object] | None = None
     ) -> list[Candidate]:

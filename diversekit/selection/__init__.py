@@ -1,12 +1,11 @@
 """Picking the right candidate: scorers, voters, stopping rules and the engine that runs them."""
 
-from ..answers import Group
 from .decision import Decision, SelectionError
 from .engine import BestOfN, Selector, SelfConsistency, choose, choose_sync
 from .scorers.base import LogprobScorer, Scorer
 from .scorers.judge import JudgeScorer
 from .scorers.reward import RewardModelScorer
-from .stopping import Confident, Contest, Decided, GoodEnough, Progress, StopRule
+from .stopping import Confident, Decided, GoodEnough, Progress, StopRule
 from .voters import Ballot, ConsensusVoter, MajorityVoter, TopScoreVoter, Voter, WeightedVoter
 
 __all__ = [
@@ -14,11 +13,9 @@ __all__ = [
     "BestOfN",
     "Confident",
     "ConsensusVoter",
-    "Contest",
     "Decided",
     "Decision",
     "GoodEnough",
-    "Group",
     "JudgeScorer",
     "LogprobScorer",
     "MajorityVoter",
