@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from .._types.example import Example
 from .._types.messages import Prompt, as_messages, question_of
+from .._util.concurrency import gather
 from .._util.digest import digest
 from .._util.storage import StrPath
 from ..answers.format import AnswerFormat, AnswerFormatLike, as_format
@@ -139,7 +140,11 @@ class TriggerRouter:
             try:
                 await fitting.run()
                 router: Self = await so_far()
-                router.held_out = await compare_routing(examiner, router, held_out, fitting.report)
+                routes = await gather(router.route(example.question) for example in held_out)
+                routed = [(e, route.triggers) for e, route in zip(held_out, routes, strict=True)]
+                router.held_out = await compare_routing(
+                    examiner, routed, router.overall, fitting.report
+                )
             except DiversekitError as error:
                 if not examiner.jobs.succeeded:
                     raise

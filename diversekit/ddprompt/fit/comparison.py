@@ -3,16 +3,11 @@
 import asyncio
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from ..._types.example import Example
 from ..._types.record import Record
-from ..._util.concurrency import gather
 from ...selection.count import Count
 from .trials import Attempt, Examiner
-
-if TYPE_CHECKING:
-    from ..router import TriggerRouter
 
 _Z = 1.96
 
@@ -60,14 +55,11 @@ class Comparison(Record):
 
 async def compare_routing(
     examiner: Examiner,
-    router: "TriggerRouter",
-    examples: Sequence[Example],
+    routed: Sequence[tuple[Example, Sequence[str]]],
+    overall: Sequence[str],
     on_attempt: Callable[[Attempt], None],
 ) -> Comparison | None:
     """Vote on each example with its own triggers and the best overall, each asked once."""
-    routes = await gather(router.route(example.question) for example in examples)
-    routed = [(example, route.triggers) for example, route in zip(examples, routes, strict=True)]
-    overall = router.overall
     attempts: dict[tuple[str, str], Attempt] = {}
 
     async def ask(item: tuple[Example, str]) -> None:
