@@ -1,12 +1,13 @@
 """What all stored files share: a format header, atomic writes and clear errors."""
 
+import json
 import os
 import sqlite3
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from ..errors import DiversekitError, StorageError
 
@@ -74,3 +75,16 @@ def check_format(header: object, kind: str, version: int, path: StrPath) -> None
             f"{path} has format version {header.get('version')!r}, and this release reads "
             f"up to version {version}. Upgrade diversekit."
         )
+
+
+def write_document(path: StrPath, kind: str, version: int, content: dict[str, Any]) -> None:
+    """Write a JSON file that opens with its format."""
+    write_atomically(path, json.dumps(format_header(kind, version) | content, indent=1) + "\n")
+
+
+def read_document(path: StrPath, kind: str, version: int) -> dict[str, Any]:
+    """Read what `write_document` wrote, with this `version` or an earlier one."""
+    with file_errors(path, "read"):
+        content: dict[str, Any] = json.loads(read_text(path))
+    check_format(content, kind, version, path)
+    return content

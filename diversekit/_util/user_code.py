@@ -1,14 +1,16 @@
-"""What decides the results of a user's function or object, so that an edit is noticed."""
+"""Looks into a user's function or object: how to call it, and what decides its results."""
 
 import dis
 import inspect
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property, partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
+
+from ..errors import ConfigError
 
 _MUTATORS = {"append", "appendleft", "add", "extend", "insert", "update", "setdefault", "pop"}
 
@@ -131,3 +133,21 @@ def is_users(value: Any) -> bool:
     package = name.partition(".")[0]
     installed = package in sys.stdlib_module_names or "-packages" in path
     return package != "diversekit" and not installed
+
+
+def arguments_of(role: str, function: Callable[..., Any], *forms: list[str]) -> list[str]:
+    """The first of these lists of arguments that `function` can be called with."""
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except ValueError:  # Some built-ins have no signature.
+        return forms[0]
+    for form in forms:
+        try:
+            signature.bind(*form)
+        except TypeError:
+            continue
+        # A function of (groups) has left out the scores, and does not mean a ballot.
+        if form is forms[0] or not signature.parameters.keys() & forms[0]:
+            return form
+    wanted = " or ".join(f"({', '.join(form)})" for form in forms)
+    raise ConfigError(f"{role} must take {wanted}, not {signature}.")

@@ -3,8 +3,7 @@
 from .fit.fitting import FitProgress
 from .router import FitError, TriggerRouter
 from .sampler import DDPromptSampler
-from .trigger_sampler import TriggerSampler
-from .triggers import TRIGGERS
+from .trigger_sampler import TRIGGERS, TriggerSampler
 
 __all__ = [
     "TRIGGERS",

@@ -4,16 +4,10 @@
 `sizes` weighs the clusters in the overall rates, where the tables are samples of larger ones.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-Array: TypeAlias = "NDArray[Any]"
+from .._util.arrays import Array, np
 
 # Prior standard deviations of accuracy. The data weighs those of a cluster's own effects.
 _TRIGGER_SPREAD = 0.1
@@ -27,7 +21,7 @@ class Rates:
     by_cluster: Array
     """Clusters by triggers. NaN for a trigger without any outcome to go by."""
     overall: Array
-    errors: Array | None = None
+    errors: "Array | None" = None
     """The standard error of each rate's distance from the others in its cluster."""
 
 
@@ -39,8 +33,6 @@ def ranking(rates: Array) -> list[int]:
 
 def raw_rates(outcomes: Sequence[Array], sizes: Sequence[int] = ()) -> Rates:
     """The share of right answers, as in the paper."""
-    import numpy as np
-
     right = np.array([np.nansum(table, axis=0) for table in outcomes])
     known = np.array([np.isfinite(table).sum(axis=0) for table in outcomes])
     sampled = [len(table) for table in outcomes]
@@ -56,8 +48,6 @@ def shrunk_rates(outcomes: Sequence[Array], sizes: Sequence[int] = ()) -> Rates:
     gains nothing. A cluster departs from the overall ranking as far as its evidence goes, and
     only if the clusters are seen to differ.
     """
-    import numpy as np
-
     precision, evidence = _within_questions(outcomes)
     fits = [_posterior(precision, evidence, spread) for spread in _CLUSTER_SPREADS]
     likelihoods, means, variances = map(np.array, zip(*fits, strict=True))
@@ -76,8 +66,6 @@ def shrunk_rates(outcomes: Sequence[Array], sizes: Sequence[int] = ()) -> Rates:
 
 def _within_questions(outcomes: Sequence[Array]) -> tuple[Array, Array]:
     """Each cluster's normal equations for the triggers, with the questions' difficulty removed."""
-    import numpy as np
-
     precision, evidence = [], []
     squares, freedom = 1.0, 8  # A few imagined outcomes keep the noise above zero.
     for table in outcomes:
@@ -94,9 +82,7 @@ def _within_questions(outcomes: Sequence[Array]) -> tuple[Array, Array]:
 
 def _posterior(precision: Array, evidence: Array, spread: float) -> tuple[float, Array, Array]:
     """The log-likelihood of `spread`, and under it the mean and variance of every effect."""
-    import numpy as np
-    from numpy.linalg import inv, slogdet
-
+    inv, slogdet = np.linalg.inv, np.linalg.slogdet
     identity = np.eye(precision.shape[1])
     keep = inv(identity + spread**2 * precision)  # How much of the overall effects a cluster keeps.
     shared_evidence = (keep @ evidence).sum(axis=0)

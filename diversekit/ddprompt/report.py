@@ -4,9 +4,10 @@ import io
 import math
 from pathlib import Path
 
+from .._util.arrays import Array, np
 from .._util.extras import require
 from .._util.storage import StrPath, file_errors, write_atomically
-from .rates import Array, Rates, ranking
+from .rates import Rates, ranking
 from .router_file import Fit
 
 _WIDTH = 86
@@ -16,7 +17,6 @@ _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7")
 
 def write_table(fit: Fit, rates: Rates) -> str:
     """Each cluster's typical questions and best triggers, then the best overall."""
-    import numpy as np
 
     def rows(accuracies: Array, table: Array) -> list[str]:
         lines = [f"  {_measure(fit):>9}  right/asked  trigger"]
@@ -47,8 +47,6 @@ def write_table(fit: Fit, rates: Rates) -> str:
 
 def draw_figure(fit: Fit, rates: Rates, path: StrPath) -> None:
     """Bars by cluster for the triggers that lead a cluster, then for the best of the rest."""
-    import numpy as np
-
     leaders = {ranking(row)[0] for row in rates.by_cluster}
     shown = sorted(ranking(rates.overall), key=lambda t: t not in leaders)[:_PLOTTED_TRIGGERS]
     places, width = np.arange(len(fit.clusters)), 0.8 / len(shown)

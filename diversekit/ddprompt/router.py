@@ -8,24 +8,22 @@ from typing import Any, Self
 
 from .._types.example import Example
 from .._types.messages import Prompt, as_messages, question_of
+from .._util.arrays import Array
 from .._util.concurrency import gather
 from .._util.digest import digest
 from .._util.storage import StrPath
 from ..answers.format import AnswerFormat, AnswerFormatLike, as_format
 from ..answers.registry import restore_format
-from ..embeddings.local import Embedder, EmbedderLike
+from ..embeddings.local import Embedder, EmbedderLike, as_embedder
 from ..errors import ConfigError, DiversekitError
 from ..llm.client import LLM, as_llm
-from .fit.comparison import compare_routing
 from .fit.fitting import FitProgress, Fitting, check_k, check_options, check_sets, checked_examples
-from .fit.trials import Examiner
-from .index.backends import Device, choose_backend
-from .index.lookup import Lookup, embedder_on
-from .rates import Array, ranking, raw_rates, shrunk_rates
+from .index.clustering import Device, choose_backend
+from .index.lookup import Lookup
+from .rates import ranking, raw_rates, shrunk_rates
 from .report import draw_figure, write_table
 from .router_file import Fit, Procedure, read_fit, write_fit
-from .trigger_sampler import Wording
-from .triggers import TRIGGERS, checked_triggers
+from .trigger_sampler import TRIGGERS, Wording, checked_triggers
 
 
 @dataclass(frozen=True)
@@ -128,9 +126,9 @@ class TriggerRouter:
         examples = await checked_examples(examples, expect)
         held_out = await checked_examples(held_out, expect)
         check_sets(examples, held_out, clusters)
-        embedder = embedder_on(device, embedder)
-        examiner = Examiner(as_llm(llm), expect, _style_of(procedure), seed)
-        fitting = Fitting(examiner, embedder, triggers, k, procedure, on_progress)
+        embedder = as_embedder(embedder, on_cpu=device == "cpu")
+        llm, style = as_llm(llm), _style_of(procedure)
+        fitting = Fitting(llm, expect, style, seed, embedder, triggers, k, procedure, on_progress)
 
         async def so_far() -> Self:
             return await asyncio.to_thread(lambda: cls(fitting.result(), embedder, expect, device))
@@ -142,11 +140,9 @@ class TriggerRouter:
                 router: Self = await so_far()
                 routes = await gather(router.route(example.question) for example in held_out)
                 routed = [(e, route.triggers) for e, route in zip(held_out, routes, strict=True)]
-                router.held_out = await compare_routing(
-                    examiner, routed, router.overall, fitting.report
-                )
+                router.held_out = await fitting.compare(routed, router.overall)
             except DiversekitError as error:
-                if not examiner.jobs.succeeded:
+                if not fitting.jobs.succeeded:
                     raise
                 raise FitError(f"The fit stopped early. {error}", await so_far()) from error
         return router
@@ -164,7 +160,7 @@ class TriggerRouter:
             device: `"cpu"` or `"gpu"`. By default the GPU, if there is one.
         """
         fit = read_fit(path)
-        chosen = embedder_on(device, embedder or fit.embedder)
+        chosen = as_embedder(embedder or fit.embedder, on_cpu=device == "cpu")
         if chosen.name != fit.embedder or not (embedder or fit.embedder_is_local):
             raise ConfigError(
                 f"{path} was fitted with the embedder {fit.embedder!r}. "

@@ -1,25 +1,17 @@
 """What a fit found, and its JSON file."""
 
-import json
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import Field, ValidationError, model_validator
 
 from .._types.record import Record
 from .._types.usage import Usage
-from .._util.storage import (
-    StrPath,
-    check_format,
-    file_errors,
-    format_header,
-    read_text,
-    write_atomically,
-)
+from .._util.arrays import Array, np
+from .._util.storage import StrPath, read_document, write_document
 from ..answers.registry import restore_format
 from ..errors import StorageError
 from .fit.comparison import Comparison
-from .rates import Array
-from .triggers import checked_triggers
+from .trigger_sampler import checked_triggers
 
 VERSION = 1
 
@@ -41,8 +33,6 @@ class Cluster(Record):
 
     def table(self) -> Array:
         """The outcomes as numbers, questions by triggers, with NaN where unknown."""
-        import numpy as np
-
         values = {"1": 1.0, "0": 0.0, ".": np.nan}
         return np.array([[values[mark] for mark in row] for row in self.outcomes.values()])
 
@@ -86,14 +76,11 @@ class Fit(Record):
 
 
 def write_fit(path: StrPath, fit: Fit) -> None:
-    content = format_header("router", VERSION) | fit.model_dump()
-    write_atomically(path, json.dumps(content, indent=1) + "\n")
+    write_document(path, "router", VERSION, fit.model_dump())
 
 
 def read_fit(path: StrPath) -> Fit:
-    with file_errors(path, "read the router"):
-        content = json.loads(read_text(path))
-    check_format(content, "router", VERSION, path)
+    content = read_document(path, "router", VERSION)
     del content["format"], content["version"]
     try:
         return Fit.model_validate(content)

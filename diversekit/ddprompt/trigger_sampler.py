@@ -1,6 +1,6 @@
-"""Draws that take turns among trigger sentences."""
+"""Trigger sentences, which lead a model into reasoning, and draws that take turns among them."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from typing import Any, Literal, TypeAlias
@@ -17,9 +17,40 @@ from ..llm.client import DrawKey
 from ..samplers import Ask, DrawRequest, Style
 from ..samplers.base import Outcome, unfinished
 from ..samplers.model_sampler import ModelSampler
-from .triggers import TRIGGERS, checked_triggers
 
 Wording: TypeAlias = Literal["default", "paper"]
+
+
+TRIGGERS = (
+    "Let's think step by step.",
+    "We should think about this step by step.",
+    "First,",
+    "Before we dive into the answer,",
+    "Proof followed by the answer.",
+    "Let's think step by step in a realistic way.",
+    "Let's think step by step using common sense and knowledge.",
+    "Let's think like a detective step by step.",
+    "Let's think about this logically.",
+    "Let's think step by step. First,",
+    "Let's think",
+    "Let's solve this problem by splitting it into steps.",
+    "The answer is after the proof.",
+    "Let's be realistic and think step by step.",
+)
+"""The data of Table 3 in the DDPrompt paper (Mu et al.).
+
+The same 14, in the same order, are in `main.py` of Kojima et al.'s `zero_shot_cot` repository.
+"""
+
+
+def checked_triggers(triggers: Iterable[str]) -> tuple[str, ...]:
+    """Refuse anything but different strings. The empty string stands for no trigger."""
+    listed = () if isinstance(triggers, str) else tuple(triggers)
+    if not listed or not all(isinstance(trigger, str) for trigger in listed):
+        raise ConfigError(f"triggers must be a list of sentences, not {triggers!r:.80}.")
+    if len(set(listed)) < len(listed):
+        raise ConfigError(f"The trigger {max(listed, key=listed.count)!r} is listed twice.")
+    return listed
 
 
 class TriggerSampler(ModelSampler):

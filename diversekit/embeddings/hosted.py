@@ -1,13 +1,12 @@
 """Embeddings from a hosted API or a server, through LiteLLM."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from .._types.candidate import Reply
 from .._types.usage import Usage
+from .._util.arrays import Vectors
 from .._util.concurrency import gather
 from ..errors import ConfigError, TransientError, check_count
 from ..llm.client import LLM
@@ -17,9 +16,6 @@ from ..llm.litellm.errors import translate
 from ..llm.litellm.transport import LiteLLMTransport
 from ..llm.transport import Call, Completion
 from .local import unit_rows
-
-if TYPE_CHECKING:
-    from .local import Vectors
 
 
 class HostedEmbedder:

@@ -1,21 +1,14 @@
 """Texts to vectors."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, runtime_checkable
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
+from .._util.arrays import Vectors, np
 from .._util.batching import Batcher
 from .._util.concurrency import call_user
 from .._util.extras import loading_model, require
 from ..errors import ConfigError
-
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
-    Vectors: TypeAlias = NDArray[np.float32]
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -69,10 +62,10 @@ class _FunctionEmbedder:
         return unit_rows(await call_user(self.function, list(texts)), len(texts))
 
 
-def as_embedder(embedder: EmbedderLike | None) -> Embedder:
+def as_embedder(embedder: EmbedderLike | None, *, on_cpu: bool = False) -> Embedder:
     """Accept an embedder in any of its forms; `None` is the default model."""
     if embedder is None or isinstance(embedder, str):
-        return _shared_embedder(embedder or DEFAULT_EMBEDDER, None)
+        return _shared_embedder(embedder or DEFAULT_EMBEDDER, "cpu" if on_cpu else None)
     return embedder if isinstance(embedder, Embedder) else _FunctionEmbedder(embedder)
 
 
@@ -83,8 +76,6 @@ def _shared_embedder(name: str, device: str | None) -> LocalEmbedder:
 
 def unit_rows(vectors: Any, count: int) -> Vectors:
     """Check that an embedder gave `count` finite vectors, and scale them to length 1."""
-    import numpy as np
-
     rows = np.asarray(vectors, dtype=np.float32)
     if count == 0:
         return rows.reshape(0, 0)

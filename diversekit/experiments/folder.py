@@ -11,14 +11,7 @@ from typing import Any
 
 from .._types.example import Example
 from .._util.journal import Job, Journal, described, first_change, whole_lines
-from .._util.storage import (
-    StrPath,
-    check_format,
-    file_errors,
-    format_header,
-    read_text,
-    write_atomically,
-)
+from .._util.storage import StrPath, file_errors, read_document, write_atomically, write_document
 from ..errors import ConfigError, StorageError
 from ..llm.cache import ReplyCache
 from ..llm.dispatch import call_scope
@@ -42,10 +35,7 @@ class RunFolder:
         self._journal = Journal(self._results, lock=self.path / "run.lock")
 
     def header(self) -> dict[str, Any]:
-        with file_errors(self.header_path, "read"):
-            header: dict[str, Any] = json.loads(read_text(self.header_path))
-        check_format(header, self.kind, _VERSION, self.header_path)
-        return header
+        return read_document(self.header_path, self.kind, _VERSION)
 
     def examples(self) -> Iterator[Example]:
         with file_errors(self._questions, "read"), self._questions.open("rb") as file:
@@ -107,8 +97,7 @@ class RunFolder:
                     f"{self.path} holds a run with another configuration: {change}. Restore the "
                     "setting to resume it, or choose a new folder."
                 )
-        header = {**format_header(self.kind, _VERSION), "config": now, **labels}
-        write_atomically(self.header_path, json.dumps(header, indent=2))
+        write_document(self.header_path, self.kind, _VERSION, {"config": now, **labels})
 
     def _is_blank(self) -> bool:
         """Whether nothing has been scored, learnt or bought here."""
@@ -127,7 +116,7 @@ class RunFolder:
         others = [self._results, self._replies, *self.path.glob("report.*"), self._questions]
         for path in filter(Path.exists, others):
             # A kill can leave our own questions without a header.
-            if path != self._questions or read_text(path) != lines:
+            if path != self._questions or path.read_bytes() != lines.encode():
                 raise StorageError(f"{path} is not part of a run. Choose another folder.")
         write_atomically(self._questions, lines)
 

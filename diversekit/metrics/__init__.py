@@ -1,9 +1,8 @@
 """The quality and diversity of a set of responses."""
 
 from .diversity import lexical_diversity, semantic_diversity
+from .estimates import Estimate, bootstrap, pass_at_k
 from .flow import computation_flow_diversity
-from .intervals import Estimate, bootstrap
-from .quality import pass_at_k
 
 __all__ = [
     "Estimate",

@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import TypeAlias
 
 from .._types.candidate import Reply
+from .._util.arrays import np
 from .._util.concurrency import call_user
 from .._util.thinking import split_thinking
 from ..embeddings.local import EmbedderLike, as_embedder
@@ -74,8 +75,6 @@ async def semantic_diversity(
 
 
 def _vendi(vectors: object) -> float:
-    import numpy as np
-
     # The squared singular values are the eigenvalues of the matrix of cosines, which for a large
     # set would be far bigger than the vectors.
     weights = np.linalg.svd(np.asarray(vectors, dtype=np.float64), compute_uv=False) ** 2

@@ -83,11 +83,9 @@ async def extract_flows(
     """The normalised steps of each response. Equal responses share a call, and so a flow."""
 
     async def extract(solution: str) -> list[str]:
+        example = _task(_EXAMPLE_QUESTION, _EXAMPLE_SOLUTION)
         messages = [
-            {
-                "role": "user",
-                "content": f"{_RULES}\n\n{_task(_EXAMPLE_QUESTION, _EXAMPLE_SOLUTION)}",
-            },
+            {"role": "user", "content": f"{_RULES}\n\n{example}"},
             {"role": "assistant", "content": _EXAMPLE_STEPS},
             {"role": "user", "content": _task(question, solution)},
         ]

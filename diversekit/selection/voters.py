@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Literal, TypeAlias, final
 from .._types.candidate import Candidate
 from .._types.messages import Prompt
 from .._util.concurrency import call_user
+from .._util.user_code import arguments_of
 from ..answers.tally import Group, Tally
 from ..embeddings.local import EmbedderLike, LocalEmbedder, as_embedder
 from ..errors import ConfigError
-from .signature import arguments_of
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from diversekit import ConfigError, MissingExtraError
-from diversekit.ddprompt.index import backends, clustering
+from diversekit.ddprompt.index import clustering
 from diversekit.ddprompt.index.clustering import CentroidIndex, cluster
 from diversekit.embeddings.local import unit_rows
 
@@ -23,7 +23,7 @@ def blobs(seed, sizes=SIZES, noise=0.04):
 @pytest.fixture(params=["faiss", "numpy"])
 def backend(request, monkeypatch):
     if request.param == "numpy":
-        monkeypatch.setattr(clustering, "choose_backend", lambda device: backends.NumpyBackend())
+        monkeypatch.setattr(clustering, "choose_backend", lambda device: clustering.NumpyBackend())
 
 
 def test_unequal_clusters_are_found_in_silence(backend, capfd):
@@ -54,7 +54,7 @@ def test_lookup_is_the_largest_cosine_and_ties_go_to_the_first(backend):
 
 def test_macos_does_without_faiss(monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")
-    assert isinstance(backends.choose_backend(None), backends.NumpyBackend)
+    assert isinstance(clustering.choose_backend(None), clustering.NumpyBackend)
 
 
 async def test_a_missing_extra_is_named(monkeypatch):
@@ -72,7 +72,7 @@ async def test_asking_for_an_absent_gpu_is_an_error(monkeypatch):
 
 @pytest.mark.skipif(faiss.get_num_gpus() == 0, reason="needs a GPU and faiss-gpu")
 def test_the_gpu_agrees_with_the_cpu():
-    assert backends.choose_backend(None).gpu
+    assert clustering.choose_backend(None).gpu
     on_gpu, on_cpu = (cluster(blobs(0), 5, device=device) for device in ("gpu", "cpu"))
     assert list(map(set, on_gpu.members)) == list(map(set, on_cpu.members))
     points = blobs(1, [20_000], noise=1)

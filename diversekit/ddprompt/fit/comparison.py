@@ -1,13 +1,9 @@
 """Whether routing beats one set of triggers for all questions."""
 
-import asyncio
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from ..._types.example import Example
 from ..._types.record import Record
-from ...selection.count import Count
-from .trials import Attempt, Examiner
 
 _Z = 1.96
 
@@ -51,35 +47,6 @@ class Comparison(Record):
             f"  one set     {self.overall.percent()}\n"
             f"  difference  {self.gain.percent('+')}\n{verdict}"
         )
-
-
-async def compare_routing(
-    examiner: Examiner,
-    routed: Sequence[tuple[Example, Sequence[str]]],
-    overall: Sequence[str],
-    on_attempt: Callable[[Attempt], None],
-) -> Comparison | None:
-    """Vote on each example with its own triggers and the best overall, each asked once."""
-    attempts: dict[tuple[str, str], Attempt] = {}
-
-    async def ask(item: tuple[Example, str]) -> None:
-        attempts[item[0].question, item[1]] = attempt = await examiner.attempt(*item)
-        on_attempt(attempt)
-
-    async def vote_is_right(example: Example, triggers: Sequence[str]) -> bool | None:
-        tries = [attempts[example.question, trigger] for trigger in triggers]
-        if any(attempt.right is None for attempt in tries):
-            return None
-        await asyncio.sleep(0)  # Many votes in a row must not hold up the event loop.
-        count = Count(example.question, examiner.expect)
-        await count.add([attempt.candidate for attempt in tries])
-        winner = await count.winner()
-        return winner is not None and tries[winner].right
-
-    await examiner.run(ask, [(e, t) for e, own in routed for t in dict.fromkeys([*own, *overall])])
-    votes = [(await vote_is_right(e, own), await vote_is_right(e, overall)) for e, own in routed]
-    pairs = [(ours, theirs) for ours, theirs in votes if ours is not None and theirs is not None]
-    return summarise(pairs, len(overall)) if pairs else None
 
 
 def summarise(pairs: Sequence[tuple[bool, bool]], k: int) -> Comparison:

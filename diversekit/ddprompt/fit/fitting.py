@@ -2,28 +2,36 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
+from ..._types.candidate import Candidate, Failure
 from ..._types.example import Example
+from ..._types.samples import error_behind, failed_calls
 from ..._types.usage import Meter, Usage, track_usage
 from ..._util.digest import digest
+from ..._util.jobs import JobRunner, ends_all_jobs
 from ..._util.storage import StrPath
 from ...answers import AnswerFormat
 from ...answers.registry import describe_format
 from ...embeddings.local import Embedder, LocalEmbedder, unit_rows
-from ...errors import ConfigError, check_count
+from ...errors import BudgetExceededError, ConfigError, check_count
+from ...llm import LLM
 from ...llm.cache import ReplyCache
 from ...llm.dispatch import call_scope
-from ..index.backends import Device, choose_backend
-from ..index.clustering import cluster
+from ...selection.count import Count
+from ..index.clustering import Device, choose_backend, cluster
 from ..router_file import Cluster, Fit, Procedure, marks
+from ..trigger_sampler import TriggerSampler, Wording
+from .comparison import Comparison, summarise
 from .schedule import Schedule, Trial
-from .trials import Attempt, Examiner
+
+T = TypeVar("T")
 
 _TYPICAL = 3
+_WORKERS = 512
 
 logger = logging.getLogger("diversekit")
 
@@ -42,17 +50,32 @@ class FitProgress:
     usage: Usage
 
 
+@dataclass(frozen=True)
+class Attempt:
+    """One trigger's try at one question."""
+
+    candidate: Candidate
+    """The reply, which is empty if none came whole."""
+    right: bool | None
+    """`None` if a call failed. An unreadable or cut-off reply is wrong."""
+    calls: int
+
+
 @dataclass
 class Fitting:
-    """One fit: `plan`, `run`, then `result`."""
+    """One fit: `plan`, `run` and `result`, and then `compare` on held-out questions."""
 
-    examiner: Examiner
+    llm: LLM
+    expect: AnswerFormat
+    style: Wording
+    seed: int | None
     embedder: Embedder
     triggers: tuple[str, ...]
     k: int
     procedure: Procedure
     on_progress: Callable[[FitProgress], object] | None
     meter: Meter = field(default_factory=Meter)
+    jobs: JobRunner[Failure] = field(default_factory=JobRunner)
 
     @asynccontextmanager
     async def recorded(self, journal: StrPath | None) -> AsyncIterator[None]:
@@ -60,7 +83,7 @@ class Fitting:
         async with AsyncExitStack() as stack:
             if journal:
                 cache = await stack.enter_async_context(aclosing(ReplyCache(journal)))
-                namespace = self.examiner.llm.cache_identity
+                namespace = self.llm.cache_identity
                 stack.enter_context(call_scope(cache=cache, namespace=namespace))
             with track_usage(self.meter):
                 yield
@@ -77,7 +100,7 @@ class Fitting:
         await asyncio.to_thread(choose_backend, device)  # Refuse before paying for embeddings.
         questions = [example.question for example in examples]
         embedded = await self.embedder.embed(questions)
-        seed = self.examiner.seed or 0
+        seed = self.seed or 0
 
         def arrange() -> None:
             vectors = unit_rows(embedded, len(questions))
@@ -98,24 +121,77 @@ class Fitting:
         most = self._schedule.most_calls + held_out * 2 * min(2 * self.k, len(self.triggers))
         self._plan, self._calls = (len(sizes), sum(sizes), most), 0
         logger.info("Fitting %d clusters on %d questions takes at most %d calls.", *self._plan)
-        self.report()
+        self._report()
 
     async def run(self) -> None:
         while trials := await asyncio.to_thread(self._schedule.next_round):
-            await self.examiner.run(self._try, trials)
+            await self._run_all(self._try, trials)
         if not any((table == 1).any() for table in self._schedule.outcomes):
             logger.warning(
                 "No trigger gave a right answer, so the ranking means nothing. "
                 "Check the gold answers, the answer format and max_tokens."
             )
 
+    async def compare(
+        self, routed: Sequence[tuple[Example, Sequence[str]]], overall: Sequence[str]
+    ) -> Comparison | None:
+        """Vote on each example with its own triggers and the best overall, each asked once."""
+        attempts: dict[tuple[str, str], Attempt] = {}
+
+        async def ask(item: tuple[Example, str]) -> None:
+            attempts[item[0].question, item[1]] = attempt = await self._attempt(*item)
+            self._report(attempt)
+
+        async def vote_is_right(example: Example, triggers: Sequence[str]) -> bool | None:
+            tries = [attempts[example.question, trigger] for trigger in triggers]
+            if any(attempt.right is None for attempt in tries):
+                return None
+            await asyncio.sleep(0)  # Many votes in a row must not hold up the event loop.
+            count = Count(example.question, self.expect)
+            await count.add([attempt.candidate for attempt in tries])
+            winner = await count.winner()
+            return winner is not None and tries[winner].right
+
+        await self._run_all(
+            ask, [(e, t) for e, own in routed for t in dict.fromkeys([*own, *overall])]
+        )
+        votes = [
+            (await vote_is_right(e, own), await vote_is_right(e, overall)) for e, own in routed
+        ]
+        pairs = [
+            (ours, theirs) for ours, theirs in votes if ours is not None and theirs is not None
+        ]
+        return summarise(pairs, len(overall)) if pairs else None
+
     async def _try(self, trial: Trial) -> None:
         example = self._samples[trial.cluster][trial.question]
-        attempt = await self.examiner.attempt(example, self.triggers[trial.trigger])
+        attempt = await self._attempt(example, self.triggers[trial.trigger])
         self._schedule.record(trial, attempt.right, attempt.calls)
-        self.report(attempt)
+        self._report(attempt)
 
-    def report(self, attempt: Attempt | None = None) -> None:
+    async def _attempt(self, example: Example, trigger: str) -> Attempt:
+        """Try a trigger exactly as a sampler will. Raises only what would fail every question."""
+        sampler = TriggerSampler(self.llm, [trigger], expect=self.expect, style=self.style)
+        drawing = sampler.start(example.question, seed=self.seed, top_up=False, keep=["refused"])
+        drawn = await drawing.fill(1)
+        self.jobs.note(failure := next(failed_calls(drawing.so_far()), None))
+        if failure is None:
+            candidate = drawn[0] if drawn else Candidate()
+            right = await self.expect.is_correct(candidate.answer, example.gold, example.question)
+            return Attempt(candidate, right, 1 + ("follow_up" in candidate.meta))
+        # Raising cancels the calls in flight. Those that a budget has admitted are paid for.
+        if ends_all_jobs(failure) and not isinstance(error_behind(failure), BudgetExceededError):
+            raise error_behind(failure)
+        return Attempt(Candidate(), None, len(drawn) + (not ends_all_jobs(failure)))
+
+    async def _run_all(self, job: Callable[[T], Awaitable[None]], items: Sequence[T]) -> None:
+        """Do `job`, which makes attempts, for all `items`, many at once."""
+        jobs = self.jobs
+        await jobs.run(job, items, min(len(items), _WORKERS))
+        if failure := jobs.stopped_by or (None if jobs.succeeded else jobs.last_failure):
+            raise error_behind(failure)
+
+    def _report(self, attempt: Attempt | None = None) -> None:
         self._calls += attempt.calls if attempt else 0
         if self.on_progress:
             self.on_progress(FitProgress(*self._plan, self._calls, self.meter.usage))
@@ -135,15 +211,15 @@ class Fitting:
             for members, sample, table, centroid in parts
         ]
         return Fit(
-            model=self.examiner.llm.model,
-            expect=describe_format(self.examiner.expect),
+            model=self.llm.model,
+            expect=describe_format(self.expect),
             embedder=self.embedder.name,
             embedder_is_local=isinstance(self.embedder, LocalEmbedder),
             procedure=self.procedure,
             k=self.k,
             triggers=self.triggers,
             usage=self.meter.usage.model_copy(update={"cache_hits": 0}) + self.meter.replayed,
-            failures=self.examiner.jobs.failed,
+            failures=self.jobs.failed,
             clusters=clusters,
             fingerprint=self._fingerprint,
         )

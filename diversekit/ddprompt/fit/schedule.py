@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..._util.arrays import np
 from ..rates import ranking, shrunk_rates
 
 CALLS_PER_QUESTION = 7
@@ -35,8 +36,6 @@ class Schedule:
     """
 
     def __init__(self, sizes: Sequence[int], triggers: int, k: int, *, adaptive: bool) -> None:
-        import numpy as np
-
         self.outcomes = [np.full((size, triggers), np.nan) for size in sizes]
         self.calls = 0
         self.most_calls = 2 * triggers * sum(sizes)
@@ -77,8 +76,6 @@ class Schedule:
 
     def _in_doubt(self) -> list[tuple[int, int]]:
         """Clusters and triggers with questions left, the costliest doubt first."""
-        import numpy as np
-
         if self._k == self._asked.shape[1]:
             return []
         estimate = shrunk_rates(self.outcomes)

@@ -1,28 +1,15 @@
 """From a question to its cluster, with concurrent questions in one batch."""
 
-from __future__ import annotations
-
 import asyncio
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
 
+from ..._util.arrays import Vectors, np
 from ..._util.concurrency import Threads
-from ...embeddings.local import (
-    DEFAULT_EMBEDDER,
-    Embedder,
-    EmbedderLike,
-    LocalEmbedder,
-    as_embedder,
-    unit_rows,
-)
+from ...embeddings.local import Embedder, unit_rows
 from ...errors import ConfigError, PromptTooLongError, RequestRejectedError
 from ..router_file import Fit
-from .backends import Device
-from .clustering import CentroidIndex
-
-if TYPE_CHECKING:
-    from ...embeddings.local import Vectors
+from .clustering import CentroidIndex, Device
 
 _MAX_BATCH = 1024
 # One model gives nearly the same vector on any device and at any precision.
@@ -101,14 +88,5 @@ class Lookup:
 
     @cached_property
     def _index(self) -> CentroidIndex:
-        import numpy as np
-
         centroids = np.array([cluster.centroid for cluster in self.fit.clusters], np.float32)
         return CentroidIndex(centroids, self.device)
-
-
-def embedder_on(device: Device, embedder: EmbedderLike | None) -> Embedder:
-    """A local model given by name stays off the GPU if the lookup does."""
-    if device == "cpu" and (embedder is None or isinstance(embedder, str)):
-        return LocalEmbedder(embedder or DEFAULT_EMBEDDER, device="cpu")
-    return as_embedder(embedder)

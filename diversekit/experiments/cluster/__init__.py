@@ -4,7 +4,6 @@ Workers run the trials and send their own requests. The driver keeps all that mu
 folder, the caches, and each `LLM`'s limits, budget and meter. Workers ask it before each attempt.
 """
 
-from .connection import on_ray
-from .pool import TrialRunner, trial_runner
+from .pool import TrialRunner, on_ray, trial_runner
 
 __all__ = ["TrialRunner", "on_ray", "trial_runner"]

@@ -1,23 +1,27 @@
-"""The driver's side: it keeps workers alive, gives them trials and admits their requests."""
+"""The driver's side: it joins a cluster, keeps workers alive, and admits their requests."""
 
 import asyncio
 import logging
+import socket
+import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeAlias
+from urllib.parse import urlsplit
 
 from ..._types.candidate import Failure
 from ..._types.example import Example
 from ..._types.usage import Usage, record_usage
 from ..._util.concurrency import cancel_all
+from ..._util.extras import require
 from ...errors import ConfigError, DiversekitError
 from ...llm.budget import Bill
 from ...llm.dispatch import Dispatcher, current_scope
 from ..experiment import Experiment
 from ..result import Result
 from ..trial import run_trial
-from .connection import current_ray
 from .shipment import Shipment
 from .worker import Worker
 
@@ -25,12 +29,19 @@ TrialRunner: TypeAlias = Callable[[str, int, Example], Awaitable[Result]]
 
 _TRIALS_PER_WORKER = 8
 _TRIES = 3
+_CONNECT_SECONDS = 5
 _GRACE_SECONDS = 10
 _PATIENCE_SECONDS = 60
 # Ray puts an argument of over 100 kB in its object store, which may spill to disk. Ours hold keys.
 _PIECE_BYTES = 64_000
 
 logger = logging.getLogger("diversekit")
+
+current_ray: ContextVar[Any] = ContextVar("diversekit_ray", default=None)
+"""The `ray` module, connected, wherever runs are to use it."""
+
+_connecting = threading.Lock()
+_connected_to = "auto"
 
 
 class WorkerLostError(DiversekitError):
@@ -190,3 +201,44 @@ async def _serve(actor: Any, kept: dict[int, Any]) -> None:
                         start(ticket, asyncio.sleep, 0)
     finally:
         await cancel_all(tasks)  # What was in flight counts as calls whose usage never came back.
+
+
+@asynccontextmanager
+async def on_ray(address: str | None) -> AsyncIterator[None]:
+    """Spread the runs in this block over the cluster at `address`, if there is one."""
+    token = current_ray.set(None if address is None else await asyncio.to_thread(_connect, address))
+    try:
+        yield
+    finally:
+        current_ray.reset(token)
+
+
+def _connect(address: str) -> Any:
+    """Ray allows a process one connection, so it is left open for later runs."""
+    global _connected_to
+    ray = require("ray", extra="ray")
+    with _connecting:
+        if not ray.is_initialized():
+            try:
+                if address != "auto":  # Ray itself would keep trying for many minutes.
+                    socket.create_connection(_host_and_port(address), _CONNECT_SECONDS).close()
+                ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+            except (OSError, RuntimeError) as error:
+                raise ConfigError(f"Cannot join a Ray cluster at {address}: {error}") from error
+            _connected_to = address
+        elif address not in ("auto", _connected_to):
+            raise ConfigError(
+                f'This process has already joined a Ray cluster. Give ray="auto" to use that one, '
+                f"or call ray.shutdown() to join {address}."
+            )
+    return ray
+
+
+def _host_and_port(address: str) -> tuple[str, int]:
+    try:
+        url = urlsplit(f"//{address}")
+        if url.hostname and url.port:
+            return url.hostname, url.port
+    except ValueError:
+        pass
+    raise ConfigError(f"A Ray address is auto or HOST:PORT, not {address!r}.")

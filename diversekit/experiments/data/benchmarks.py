@@ -19,6 +19,9 @@ _GITHUB = "https://raw.githubusercontent.com"
 _KOJIMA = f"{_GITHUB}/kojima-takeshi188/zero_shot_cot/5ef330fcdeec0cd26aee27943504f91f8ec1c33c"
 _OPENAI = f"{_GITHUB}/openai/grade-school-math/3101c7d5072418e28b9008a6636bde82a006892c"
 
+# In the format of `sha256sum`, which can check a folder of benchmarks against it.
+_SUMS = Path(__file__).with_name("SHA256SUMS").read_text(encoding="ascii").splitlines()
+_SHA256 = {path: checksum for checksum, path in map(str.split, _SUMS)}
 _MAX_BYTES = 2**24
 
 
@@ -82,8 +85,8 @@ class Benchmark:
         return [self.parse(row.fields) for row in json_rows(file.read(folder), file.path)]
 
 
-def _kojima(path: str, sha256: str) -> PinnedFile:
-    return PinnedFile(path, f"{_KOJIMA}/dataset/{path}", sha256)
+def _pinned(path: str, url: str = "") -> PinnedFile:
+    return PinnedFile(path, url or f"{_KOJIMA}/dataset/{path}", _SHA256[path])
 
 
 def _number(value: object) -> str:
@@ -142,108 +145,24 @@ def _tracking(row: Any) -> Example:
     return _scored_options(question, list(row["target_scores"]), row["target_scores"])
 
 
+_GSM8K = (
+    _pinned("grade-school-math/test.jsonl"),
+    _pinned("grade-school-math/train.jsonl", f"{_OPENAI}/grade_school_math/data/train.jsonl"),
+)
+
 BENCHMARKS = {
-    "singleeq": Benchmark(
-        NumberAnswer(),
-        _word_problem,
-        _kojima(
-            "SingleEq/questions.json",
-            "051507bd2b489c257057b485774a83d2710c23a4bc0f4a58e1822ae2773ef05e",
-        ),
-    ),
-    "addsub": Benchmark(
-        NumberAnswer(),
-        _word_problem,
-        _kojima(
-            "AddSub/AddSub.json",
-            "21930fa90385c72b5a15f4b9a4dda27276b889ae9ff44285505cdd9fa0a20df8",
-        ),
-    ),
-    "multiarith": Benchmark(
-        NumberAnswer(),
-        _word_problem,
-        _kojima(
-            "MultiArith/MultiArith.json",
-            "dc9db1b6cc68b1ecc2dec830d15aaf8c9a0932aa31d5ffce88ef3628179d36f4",
-        ),
-    ),
-    "aqua": Benchmark(
-        ChoiceAnswer(),
-        _aqua,
-        _kojima(
-            "AQuA/test.json",
-            "de41581881ef95c5588c44ddc701c77fd480839241dd422a0d181262af24520c",
-        ),
-    ),
-    "gsm8k": Benchmark(
-        NumberAnswer(),
-        _gsm8k,
-        _kojima(
-            "grade-school-math/test.jsonl",
-            "3730d312f6e3440559ace48831e51066acaca737f6eabec99bccb9e4b3c39d14",
-        ),
-        train=PinnedFile(
-            "grade-school-math/train.jsonl",
-            f"{_OPENAI}/grade_school_math/data/train.jsonl",
-            "17f347dc51477c50d4efb83959dbb7c56297aba886e5544ee2aaed3024813465",
-        ),
-    ),
-    "svamp": Benchmark(
-        NumberAnswer(),
-        _svamp,
-        _kojima(
-            "SVAMP/SVAMP.json",
-            "5be77703a6d891ae476d7c082787ad361392aa02453b132516cdd5f4e7934e3e",
-        ),
-    ),
-    "csqa": Benchmark(
-        ChoiceAnswer(),
-        _csqa,
-        _kojima(
-            "CommonsenseQA/dev_rand_split.jsonl",
-            "3210497fdaae614ac085d9eb873dd7f4d49b6f965a93adadc803e1229fd8a02a",
-        ),
-    ),
-    "strategyqa": Benchmark(
-        YesNoAnswer(),
-        _strategyqa,
-        _kojima(
-            "StrategyQA/task.json",
-            "60af9081fed20102fd8bb1e02dc7d9f12238efcba33e4c1a56b4d61cb6409803",
-        ),
-    ),
-    "coin_flip": Benchmark(
-        YesNoAnswer(),
-        _plain,
-        _kojima(
-            "coin_flip/coin_flip.json",
-            "68cf201737a1463ef6bed5419622805a8934d92bff6a28a9dfbf83be3135ba5a",
-        ),
-    ),
-    "last_letters": Benchmark(
-        TextAnswer(),
-        _plain,
-        _kojima(
-            "last_letters/last_letters.json",
-            "60e8d092d0a6423d3256e87e0c249b69aefea4cd27985082095fa4e93931fb02",
-        ),
-    ),
-    "date": Benchmark(
-        ChoiceAnswer(),
-        _date,
-        _kojima(
-            "Bigbench_Date/task.json",
-            "ff716f0e399109146db3a998281c39954907b78268a9b633a95582d63847822f",
-        ),
-    ),
-    "tracking": Benchmark(
-        ChoiceAnswer(),
-        _tracking,
-        _kojima(
-            "Bigbench_object_tracking/task.json",
-            "74b74d3c8827c0387a3f24ee9efa7edd90b2d53af3daacb9961341af66f750a0",
-        ),
-    ),
+    "singleeq": Benchmark(NumberAnswer(), _word_problem, _pinned("SingleEq/questions.json")),
+    "addsub": Benchmark(NumberAnswer(), _word_problem, _pinned("AddSub/AddSub.json")),
+    "multiarith": Benchmark(NumberAnswer(), _word_problem, _pinned("MultiArith/MultiArith.json")),
+    "aqua": Benchmark(ChoiceAnswer(), _aqua, _pinned("AQuA/test.json")),
+    "gsm8k": Benchmark(NumberAnswer(), _gsm8k, *_GSM8K),
+    "svamp": Benchmark(NumberAnswer(), _svamp, _pinned("SVAMP/SVAMP.json")),
+    "csqa": Benchmark(ChoiceAnswer(), _csqa, _pinned("CommonsenseQA/dev_rand_split.jsonl")),
+    "strategyqa": Benchmark(YesNoAnswer(), _strategyqa, _pinned("StrategyQA/task.json")),
+    "coin_flip": Benchmark(YesNoAnswer(), _plain, _pinned("coin_flip/coin_flip.json")),
+    "last_letters": Benchmark(TextAnswer(), _plain, _pinned("last_letters/last_letters.json")),
+    "date": Benchmark(ChoiceAnswer(), _date, _pinned("Bigbench_Date/task.json")),
+    "tracking": Benchmark(ChoiceAnswer(), _tracking, _pinned("Bigbench_object_tracking/task.json")),
 }
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +15,15 @@ from ..._types.usage import Usage, track_usage
 from ..._util.concurrency import gather
 from ..._util.storage import file_errors, read_text, write_atomically
 from ...ddprompt import FitProgress, TriggerRouter, TriggerSampler
-from ...ddprompt.index.backends import choose_backend
-from ...ddprompt.index.clustering import cluster
+from ...ddprompt.index.clustering import choose_backend, cluster
 from ...embeddings.local import as_embedder
 from ...errors import ConfigError, check_count
 from ...llm.dispatch import call_scope
 from ...samplers import Ask, Sampler, Style
 from ..data import Examples
 from ..folder import RunFolder
-from ..grading import full_cost
 from ..runner import RunProgress
+from ..trial import full_cost
 from .recipe import Recipe, Task
 
 ROUTED = ("ddprompt", "single", "random-k")
@@ -42,17 +40,13 @@ class Lessons(Record):
     spent: dict[str, Usage] = Field(default_factory=dict)
 
 
-@dataclass
 class Training:
     """Chooses the demonstrations and fits the router, as far as the chosen strategies need them."""
 
-    recipe: Recipe
-    task: Task
-    reasoner: TriggerSampler
-    """Zero-Shot-CoT. The router is fitted on its model."""
-    path: Path
-
-    def __post_init__(self) -> None:
+    def __init__(self, recipe: Recipe, task: Task, reasoner: TriggerSampler, path: Path) -> None:
+        self.recipe, self.task, self.path = recipe, task, path
+        self.reasoner = reasoner
+        """Zero-Shot-CoT. The router is fitted on its model."""
         self._pool = self.task.training_sample(self.recipe.train_limit, self.recipe.seed)
         self._routed = any(name in self.recipe.strategies for name in ROUTED)
         self._folder = RunFolder(self.path, kind="training")

@@ -103,10 +103,6 @@ class Report(Record):
         return self.render("md")
 
 
-if TYPE_CHECKING:
-    from rich.console import RenderableType
-
-
 class _Heading(str): ...
 
 

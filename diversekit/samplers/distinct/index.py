@@ -1,22 +1,18 @@
 """The responses of one set so far, and the test of whether another is new."""
 
-from __future__ import annotations
-
 import asyncio
 import importlib
 import importlib.util
 import sys
 from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ..._util.arrays import Vectors, np
 from ...embeddings.local import Embedder, unit_rows
 from ...errors import DiversekitError
 from ..repeats import fingerprint
 from .similarity import Gist, gist_of, same_answer, similarity, words_of
-
-if TYPE_CHECKING:
-    from ...embeddings.local import Vectors
 
 # Hosted embedders refuse a text that is too long, and local ones ignore its end.
 _EMBEDDED_CHARACTERS = 4000
@@ -110,9 +106,6 @@ def _mark(key: Hashable) -> Hashable:
     return fingerprint(key) if isinstance(key, str) else key
 
 
-if TYPE_CHECKING:
-    from ...embeddings.local import Vectors
-
 NEAREST = 16
 """How many neighbours a search gives."""
 
@@ -131,8 +124,6 @@ class Neighbours:
 
     def add(self, vector: Vectors) -> None:
         """Add one vector. One at a time, FAISS builds the same graph on every run."""
-        import numpy as np
-
         if self._graph is not None:
             self._graph.add(vector[None])
             return

@@ -11,8 +11,8 @@ from typing import Any, TypeAlias, final
 from ..._types.candidate import Candidate, Reply
 from ..._types.messages import Prompt
 from ..._util.concurrency import call_user, gather
+from ..._util.user_code import arguments_of
 from ...errors import ConfigError
-from ..signature import arguments_of
 
 Outcome: TypeAlias = float | Exception | None
 """A score, an abstention, or the error that caused one."""

@@ -1,9 +1,11 @@
-"""Bootstrap intervals over questions."""
+"""Estimates from a sample: bootstrap intervals over questions, and pass@k."""
 
+import math
 from collections.abc import Sequence
 
 from .._types.record import Record
-from ..errors import ConfigError
+from .._util.arrays import np
+from ..errors import ConfigError, check_count
 
 _RESAMPLES = 2000
 # Past this many values a resampled mean is normal, so its interval needs no resampling.
@@ -31,8 +33,6 @@ def bootstrap(
             is then the paired difference, `values` minus `baseline`.
         seed: Seeds the resampling.
     """
-    import numpy as np
-
     data = np.asarray(values, dtype=float)
     if baseline is not None:
         if len(baseline) != len(data):
@@ -50,3 +50,18 @@ def bootstrap(
     picks = np.random.default_rng(seed).integers(count, size=(_RESAMPLES, count), dtype=np.int16)
     low, high = np.quantile(data[picks].mean(axis=1), [0.025, 0.975], method="nearest")
     return Estimate(mean=mean, low=float(low), high=float(high), count=count)
+
+
+def pass_at_k(correct: Sequence[bool], k: int) -> float:
+    """The chance that k responses, taken from the set at random, hold a right one.
+
+    For independent samples this is the unbiased estimator of Chen et al. (2021).
+
+    Args:
+        correct: Whether each response is right.
+        k: From 1 to the number of responses.
+    """
+    check_count("The number of responses", len(correct))
+    check_count("k", k, most=len(correct))
+    wrong = sum(not right for right in correct)
+    return 1 - math.comb(wrong, k) / math.comb(len(correct), k)
