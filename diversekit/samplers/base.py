@@ -124,6 +124,8 @@ class Sampler(ABC):
         except DiversekitError as error:
             request.fail(error)
 
+    candidates = attempt
+
     async def read_answer(self, reply: Reply, request: DrawRequest) -> Any:
         """The answer that `expect` reads, or `None`."""
         return await self.expect.read_or_abstain(reply, request.question) if self.expect else None
