@@ -22,7 +22,7 @@ def _tags(*names: str) -> list[_Form]:
 _HARMONY_FINAL = re.compile(r"<\|channel\|>final(?: ?<\|constrain\|>\w+)?<\|message\|>")
 _GRANITE_RESPONSE = re.compile(r"Here(?: is|'s) my response:")
 _FORMS = [
-    *_tags("think", "thinking", "thought", "Thought", "seed:think", "mm:think"),
+    *_tags("think", "thinking", "thought", "THINK", "Thought", "seed:think", "mm:think"),
     *_tags("ifm|think", "ifm|think_fast", "ifm|think_faster"),  # K2 Horizon
     _Form("<think:", re.compile(r"</think:\w+>")),  # Hunyuan adds a suffix for each checkpoint.
     _Form("[THINK]", re.compile(r"\[/THINK]")),  # Mistral
@@ -109,6 +109,8 @@ def _split(text: str, growing: bool) -> tuple[str | None, str]:
             return inside, ""
         if growing and (form.needs_opening or not inside.startswith(" ")):
             return "", ""
+    if not any(sign in text for sign in ("<", "[/", "◁", "assistantfinal")):  # A quick way out.
+        return None, text
     marks = [mark for closing in _CLOSINGS if (mark := _unquoted(closing, text, opened=False))]
     if mark := min(marks, key=re.Match.start, default=None):
         before = text[: mark.start()]
@@ -119,9 +121,9 @@ def _split(text: str, growing: bool) -> tuple[str | None, str]:
 
 
 def _is_half_of(marks: tuple[str, ...], text: str, growing: bool) -> bool:
-    if not growing and (len(text) == 1 or text[:1].isalpha()):
+    if len(text) > 30 or (not growing and (len(text) == 1 or text[:1].isalpha())):
         return False
-    return len(text) < 30 and any(mark.startswith(text) and mark != text for mark in marks)
+    return any(mark.startswith(text) and mark != text for mark in marks)
 
 
 def _unquoted(mark: re.Pattern[str], text: str, *, opened: bool) -> re.Match[str] | None:

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, Protocol, TypeAlias
@@ -64,7 +65,23 @@ class AnswerFormat(ABC):
         """
         if gold is None:
             return None
-        return await self.read(Reply(text=self.gold_text(gold)), question)
+        answer = await self.read(Reply(text=self.gold_text(gold)), question)
+        return None if await self._is_placeholder(answer, gold, question) else answer
+
+    async def _is_placeholder(self, answer: Any, gold: Any, question: str) -> bool:
+        """Whether a gold was read as "N/A" or the like, which any unreadable reply would match."""
+        said, written = str(answer).casefold(), str(gold).casefold().strip()
+        # A reader's default, such as "no", may be what the gold really says.
+        if answer is None or said in (written, *re.findall(r"[\w-]+", written)):
+            return False
+        if said in ("false", "0", "0.0") and written in ("no", "false", "0", "0.0"):
+            return False
+        try:
+            return bool(answer == await self.read(Reply(text="…"), question))
+        except DiversekitError:
+            raise
+        except Exception:  # A reader that raises on a reply with no answer has no placeholder.
+            return False
 
     def gold_text(self, gold: Any) -> str:
         """A reply that gives `gold` as its answer."""

@@ -11,8 +11,8 @@ from ._parsing.statements import (
     plain,
     sentences,
     statements,
-    visible,
 )
+from ._parsing.topic import own_part
 from .format import AnswerFormat
 
 _VERDICTS = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
@@ -47,7 +47,7 @@ class YesNoAnswer(AnswerFormat):
     instruction: str | None = 'End your reply with "The answer is yes" or "The answer is no".'
 
     def extract(self, reply: str, question: str = "") -> str | None:
-        text = visible(reply)
+        text = own_part(reply, question)
         for statement in statements(text):
             if verdict := _OPENING.match(plain(statement.text)):
                 return _VERDICTS[verdict[1].lower()]

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from diversekit import ConfigError
 from diversekit._types.candidate import Reply
 from diversekit.answers import (
+    AnswerFormat,
     ChoiceAnswer,
     MathAnswer,
     NumberAnswer,
@@ -29,6 +30,19 @@ PIECES = [
     *[" ", "\n", "\n ", "```", "\n```\n", "<<", "/*", "\\(", "one ", "1 ", ". ", " (", "A. ", "١"],
     *["\\boxed{", "\\text{", "\\frac{", "answer is ", "answer to ", '"answer":', "<answer>"],
     *["Answer(", "<think>", "</think>", "#### ", "not ", " is ", "\nA) x\nB) y", "\\ud800", "ſix"],
+    *[
+        "\nQ: 1?",
+        "\\boxed{1} ",
+        "答案",
+        "万",
+        "十",
+        "1.250 ",
+        "**",
+        "'</think>",
+        "<reasoning>",
+        "\\ ",
+        "é",
+    ],
 ]
 
 
@@ -116,6 +130,24 @@ def test_refuses_what_is_not_a_format(expect, advice):
 async def test_checks_against_gold(expect, reply, gold):
     assert await expect.is_correct(expect.extract(reply, QUESTION), gold, QUESTION)
     assert not await expect.is_correct(None, gold, QUESTION)
+
+
+@pytest.mark.parametrize("placeholder", ["N/A", "", -1, 0, False, [], "[invalid]"])
+async def test_a_readers_placeholder_is_never_correct(placeholder):
+    def read(reply, question=""):
+        return reply.partition("Total: ")[2] or placeholder
+
+    class Reader(AnswerFormat):
+        extract = staticmethod(read)
+
+    assert not await as_format(read).is_correct(read("No idea."), "18")
+    assert await as_format(read).is_correct(read("Total: 18"), "18")
+    assert await Reader().read_gold("18") is None
+
+
+@pytest.mark.parametrize("read", [lambda t: "yes" if "yes" in t else "no", lambda t: "yes" in t])
+async def test_a_readers_default_may_be_the_gold(read):
+    assert await as_format(read).is_correct(read("Never."), "No")
 
 
 async def test_a_wrong_answer_or_unreadable_gold_is_not_correct():

@@ -50,11 +50,45 @@ def test_reads(reply, answer):
         (r"2\sqrt{2}", "2", False),
         ("-5", "5", False),
         ("0.0000001", "0.0000002", False),
+        ("1.6e-19", "3.2e-19", False),
+        ("1.6e-19", r"16 \times 10^{-20}", True),
+        (r"x = 1.6 \times 10^{-19}", r"x = 3.2 \times 10^{-19}", False),
+        (r"1.6 \times 10^{-19} \text{ C}", r"1.7 \times 10^{-19} \text{ C}", False),
+        (r"\frac{1}{2^{30}}", r"\frac{1}{2^{31}}", False),
+        (r"\frac{1}{2^{30}}", "2^{-30}", True),
+        (r"5\text{ million}", r"5\text{ billion}", False),
+        (r"5\text{ million}", "5000000", True),
+        (r"5\text{ million}", "5", False),
+        (r"5\text{ cm}", r"5\text{ km}", False),
+        ("5 cm", "5 km", False),
+        (r"5\,\mathrm{cm}^2", r"5\text{ cm}^3", False),
+        (r"5\text{ cm}", r"5 \text{ centimetres}", True),
+        (r"5\text{ ms}", r"5\text{ m}", False),
+        (r"5\text{ hours}", r"5\text{ h}", True),
+        (r"5\text{ cm}", "5", True),
+        ("101_2", "101_{3}", False),
+        ("101_2", "101_{2}", True),
+        (r"101\text{ (base 2)}", "101_8", False),
+        ("0,125", "125", False),
+        ("2{,}5", "2.5", True),
+        ("- 7", "7", False),
+        ("a_1", "a_{1}", True),
         (r"\text{odd}", r"\text{even}", False),
     ],
 )
 def test_votes(first, second, same):
     assert MATH.same(first, second) is same
+
+
+@pytest.mark.parametrize("template", ["The answer is {}.", r"\boxed{{{}}}", r"So $\boxed{{{}}}$."])
+@pytest.mark.parametrize(
+    "pair",
+    [("5 meters", "5 kilometers"), ("5 million", "5 billion"), ("101 in base 2", "101 in base 3")],
+)
+def test_reading_keeps_what_tells_answers_apart(template, pair):
+    first, second = (MATH.extract(template.format(answer)) for answer in pair)
+    assert None not in (first, second)
+    assert not MATH.same(first, second)
 
 
 @settings(derandomize=True, max_examples=15, deadline=None)

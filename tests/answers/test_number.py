@@ -191,6 +191,26 @@ def test_votes(first, second, same):
     assert NumberAnswer().same(read(first), read(second)) is same
 
 
+@pytest.mark.parametrize(
+    ("question", "reply", "number"),
+    [
+        ("Wie viel kostet es?", "Es kostet 1.234 Euro.", None),
+        ("Wie viel sind 2,5 mal 493,6?", "Das sind 1.234.", 1234),
+        ("Wie viel sind 2,25 durch 2?", "Das sind 1,125.", 1.125),
+        ("How much is it in the café?", "It is 1.250.", 1.25),
+    ],
+)
+def test_three_places_follow_the_questions_convention(question, reply, number):
+    assert read(reply, question) == number
+
+
+async def test_a_gold_has_a_decimal_point_in_any_language():
+    golds = [
+        await NumberAnswer().read_gold(gold, "Wie viel?") for gold in (1.125, "2,125", "0,125")
+    ]
+    assert golds == [1.125, 2125, 0.125]
+
+
 TEMPLATES = [
     "{}",
     "The answer is {}.",

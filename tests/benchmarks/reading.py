@@ -1,10 +1,14 @@
 """How often the answer formats read recorded replies right, beside two common readers.
 
     python -m tests.benchmarks.reading DATA/recorded [--split tune] [--misses roleplay/number]
+    python -m tests.benchmarks.reading tests/benchmarks/replies/held_out.jsonl [--misses KIND]
 
 A reply counts where its source's own reading equals the gold. In roleplay and thoughtsource that
 reading is the model's reply to a second call, so it may name an answer that the first never gave.
 zeroeval has no readings: there, a reply counts where its JSON's `answer` is the gold's text.
+
+The files in replies/ hold model-written replies that are easy to misread, each with its `expected`
+reading. Where that is null, to abstain is right.
 """
 
 import argparse
@@ -15,6 +19,7 @@ import re
 import statistics
 import time
 from collections import Counter, defaultdict
+from pathlib import Path
 
 from diversekit.answers import ChoiceAnswer, MathAnswer, NumberAnswer, TextAnswer, YesNoAnswer
 
@@ -108,17 +113,45 @@ async def measure(folder, source, options):
         print("|", " | ".join([source, kind, f"{total:,}", *shares, milliseconds]), "|")
 
 
+def written(path):
+    return [json.loads(line) for line in Path(path).read_text(encoding="utf-8").splitlines()]
+
+
+def outcome_of(case):
+    """The reading of a written case, and whether it is right, wrong or abstains."""
+    expect, expected = FORMATS[case["format"]](), case["expected"]
+    answer = expect.extract(case["reply"], case["question"])
+    if answer is None:
+        return None, "right" if expected is None else "abstains"
+    return answer, "right" if expected is not None and expect.same(expected, answer) else "wrong"
+
+
+def measure_written(path, misses):
+    counts = defaultdict(Counter)
+    for case in written(path):
+        answer, outcome = outcome_of(case)
+        counts[case["kind"]][outcome] += 1
+        if misses is not None and misses in case["kind"] and outcome != "right":
+            print(f"{outcome} {answer!r} for {case['expected']!r}: {case['reply']!r}")
+    print("| Kind | Right | Wrong | Abstains |\n|---|---|---|---|")
+    for kind, count in [*counts.items(), ("all", sum(counts.values(), Counter()))]:
+        print(f"| {kind} | {count['right']} | {count['wrong']} | {count['abstains']} |")
+
+
 async def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder")
+    parser.add_argument("path", help="a folder of recorded replies, or a file of written ones")
     parser.add_argument("--split", choices=SPLITS, default="report")
     parser.add_argument("--misses", help="print the misread replies of one SOURCE/KIND, or /KIND")
     options = parser.parse_args()
     logging.disable()  # math-verify logs every reply that it cannot parse.
+    if options.path.endswith(".jsonl"):
+        measure_written(options.path, options.misses)
+        return
     print("| Source | Kind | Replies | Right | Wrong | Abstains | math-verify | Last number | ms |")
     print("|---" * 9 + "|")
     for source in SOURCES:
-        await measure(options.folder, source, options)
+        await measure(options.path, source, options)
 
 
 if __name__ == "__main__":

@@ -3,8 +3,25 @@
 import faulthandler
 import json
 import sys
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, partial
+from math import isclose
 from typing import Any
+
+
+def _small_numbers(expression: Any) -> list[float]:
+    """The sizes of the constants below 0.001 in an expression, smallest first."""
+    if getattr(expression, "is_number", False):
+        with suppress(TypeError, ValueError, ArithmeticError):
+            size = abs(complex(expression))
+            return [size] if 0 < size < 1e-3 else []
+    return sorted(size for part in getattr(expression, "args", ()) for size in _small_numbers(part))
+
+
+def _small_numbers_agree(first: Any, second: Any) -> bool:
+    """math-verify rounds to six places, after which all small numbers are equal."""
+    ours, theirs = _small_numbers(first), _small_numbers(second)
+    return len(ours) == len(theirs) and all(map(partial(isclose, rel_tol=1e-5), ours, theirs))
 
 
 def main() -> None:
@@ -26,7 +43,9 @@ def main() -> None:
         reference, other, timeout = json.loads(line)
         # This watchdog needs neither the GIL, which a power tower holds, nor a living parent.
         faulthandler.dump_traceback_later(timeout, exit=True)
-        verdict = verify(expression(reference), expression(other), timeout_seconds=None)
+        first, second = expression(reference), expression(other)
+        verdict = verify(first, second, timeout_seconds=None)
+        verdict = verdict and _small_numbers_agree(first[0], second[0])
         faulthandler.cancel_dump_traceback_later()
         reply(verdict)
 

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from .statements import REACH
+from .topic import terms
+from .words import NOT, RIGHT
 
 # "A" and "I" are words too, so they need more evidence than the other letters.
 _OPENING = re.compile(
@@ -23,7 +25,7 @@ _LABEL = re.compile(
     r"""(?<![\w)])\(([A-Za-z])\) | (?<![^\s"'])([A-Z])\) | \b(?i:option|choice|letter):?\ ([A-Z])\b
     | \b(?:is|be|it's|It's|choose|pick|select|say|with|or|So|so):?\ "?([A-Z])
         (?=[.,:"](?!\w)|\Z|\ (?:because|since)\b)
-    | \b([A-Z])\ (?:or(?=\ [A-Z]\b)|is\ (?:the\ )?(?:correct|right|best|answer))""",
+    | \b([A-Z])\ (?:or(?=\ [A-Z]\b)|is\ (?:the\ |also\ )?(?:correct|right|best|answer))""",
     re.X,
 )
 _DENIED_BEFORE = re.compile(
@@ -31,9 +33,24 @@ _DENIED_BEFORE = re.compile(
     re.I,
 )
 _DENIED_AFTER = re.compile(
-    r"[^,;]*?(?:\b(?:not|incorrect|wrong|unlikely|eliminated|ruled out)\b|n't\b)", re.I
+    r"(?![^,;]*(?:not|n't) be (?:ruled|exclu))"
+    r"[^,;]*?(?:\b(?:not|incorrect|wrong|unlikely|eliminated|ruled out)\b|n't\b)",
+    re.I,
 )
 _REASON = re.compile(r" (?:because|since|as|which|and|but) .*")
+_LETTER = re.compile(
+    r"""(?<![\w°'’\\^{-]) (?<!\b(?:of|in|at|on)\ ) (?<!itamin\ )
+    (?: [B-HJ-Z] | (?<=\w\ |,\ )A
+      | [AI] (?!\ (?!(?:or|and|as|is|ist|e[st]|o|ou|oder|und)\b)[a-z_]) )
+    (?![\w'’#-]|\.\w|\+\+)""",
+    re.X,
+)
+_EXPLAINS = re.compile(
+    r"\b(?:because|since|(?<!well )as(?! well)|which|where|whereas|while|given|due)\b|[:=]"
+)
+_FOREIGN_DENIAL = re.compile(NOT, re.I)
+_FOREIGN_VERDICT = re.compile(RIGHT, re.I)
+_LINE = re.compile(r"\W{0,6}(?:Option )?\(?([A-Za-z])(?:[).:]| [-–—]| *\Z)")
 _TIGHTEN = re.compile(r"(?<=\d),(?=\d{3}\b)|(?<=\S -) (?=\d)|(?<=\d)\.0++(?!\d)")
 _WORD = re.compile(r"-?\d+(?:[./:]\d+)*|\w+|[+#<>=^√/]")
 
@@ -66,6 +83,48 @@ def labelled(sentence: str, options: Mapping[str, str]) -> set[str]:
     return labels
 
 
+def offered(sentence: str, options: Mapping[str, str]) -> set[str]:
+    """Every letter that a sentence puts forward before it gives its reasons."""
+    sentence = _EXPLAINS.split(_without_texts(sentence, options))[0]
+    return {
+        found[0]
+        for found in _LETTER.finditer(sentence)
+        if found[0] in options and not _denied(sentence[: found.start()], sentence[found.end() :])
+    }
+
+
+def favoured(parts: list[str], options: Mapping[str, str]) -> set[str]:
+    """The letters that sentences in another language do not reject, or those they call right."""
+    kept: set[str] = set()
+    verdict: set[str] = set()
+    subject: set[str] = set()
+    endings = []
+    for part in parts:
+        for clause in re.split(r"[,;] (?![A-Z]\b)", _without_texts(part, options)):
+            letters = set(_LETTER.findall(clause)) & options.keys()
+            if _FOREIGN_DENIAL.search(clause):
+                # A bare "that is wrong" rejects the letter before it. A longer denial is a reason.
+                kept -= letters or (subject if len(terms(clause)) < 4 else set())
+                continue
+            subject = letters or subject
+            kept |= letters
+            verdict = letters if letters and _FOREIGN_VERDICT.search(clause) else verdict
+        if len(subject) == 1 and re.search(r"\w \(?[A-Z]\W*\Z", part):
+            endings.append(subject)
+    # In any language, a letter that ends a sentence is what something is said to be.
+    if not verdict and len(endings) == 1 and len(parts) > 1:
+        verdict = endings[0]
+    return verdict & kept or kept
+
+
+def _without_texts(sentence: str, options: Mapping[str, str]) -> str:
+    """A sentence without the options' own words, which may hold letters and denials."""
+    for text in sorted(options.values(), key=len, reverse=True):
+        if len(text) > 1:
+            sentence = sentence.replace(text.rstrip("."), "_ ")
+    return sentence
+
+
 def named(sentence: str, options: Mapping[str, str]) -> set[str]:
     """The options whose words a sentence holds and does not reject, longer options first."""
     labels = set()
@@ -79,6 +138,16 @@ def named(sentence: str, options: Mapping[str, str]) -> set[str]:
                 if not _denied(before, after):
                     labels.add(label)
     return labels or {k for k, v in options.items() if ", " in v and _words(v) in _words(sentence)}
+
+
+def option_line(line: str, options: Mapping[str, str]) -> str | None:
+    """The label of the option that a line holds and nothing else, with or without its text."""
+    found = _LINE.match(line)
+    if not found or (label := found[1].upper()) not in options:
+        return None
+    rest = line[found.end() :]
+    readings = {_words(rest), _words(rest.partition(" (")[0])}
+    return label if readings & {"  ", _words(options[label])} else None
 
 
 def _denied(before: str, after: str) -> bool:

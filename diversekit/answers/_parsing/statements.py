@@ -9,11 +9,22 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..._util.thinking import split_thinking
+from .words import ANSWER, IS, is_english
 
 REACH = 1_000
 """The most characters that an answer or a sentence is taken to have."""
 
 _MARKER = re.compile(r"\\boxed|\\fbox|####|answer|Answer|ANSWER")
+_FOREIGN_MARKER = re.compile(ANSWER)
+_FOREIGN_PHRASE = re.compile(
+    rf"(?:{ANSWER})(?: (?:corre|final|giust)\w*)?[* ]*+(?:(?:{IS}|은) ?[:：]?|[:：])[\s*]*+([^\n]+)"
+)
+_LAYOUT = re.compile(r"\w(?:_\{?\w\}?)? ?=|\\(?:[a-z]+|.)|\n\d\.|[-*$(){}\s,;、，&]")
+_JOINS = re.compile(
+    r"[^\W\dA-Z]{0,5}|(?:and|or) [^.=]*|as well as|.*\b(?:other|another|second|[Cc]ase) [^.=]*"
+)
+_FOLLOWS = re.compile(r"(?:so|thus|then|hence|therefore|answer|final|no|not|wait|gives|is)\b", re.I)
+_ARROW = re.compile(r"arrow|implies|approx|\\to\b|\\times|\\cdot|\\div")
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*+(?:\{|([^\s$]+))")
 _BRACE = re.compile(r"\\.|[{}]")
 _HASHES = re.compile(r"#### *+([^\n]+)\s*+\Z")
@@ -36,7 +47,8 @@ _PHRASE = re.compile(
     re.I | re.X,
 )
 _NOT_MINE = re.compile(
-    r"\b(?:wrong|incorrect|common|tempting|least likely|previous|your|this|that|if the|if my) \Z",
+    r"\b(?:wrong|incorrect|common|tempting|least likely|previous|your|this|that|if the|if my) \Z"
+    r"|(?:falsche|mauvaise|неправильный|неверный) \Z|错误的?\Z",
     re.I,
 )
 _STEPS = re.compile(r"(?<=\n)1\. [^\n]*+\s++2\. ")
@@ -52,8 +64,11 @@ _REFUSES = re.compile(
     r" (?:help|assist|comply)(?: you)? with\b"
 )
 _ESCAPE = re.compile(r'\\(["\\/])|\\u([0-9a-fA-F]{4})')
-_WRAPPER = re.compile(r"\\(?:text|math)(?:bf|rm|it|sf|tt)?\s*\{([^{}]*)\}")
-_GAP = re.compile(r"""\n|(?<=[.!?"”*]) ++(?![a-z])""")
+_WRAPPER = re.compile(r"\\(?:(?:text|math)[a-z]{0,6}|operatorname|mbox|emph)\s*\{([^{}]*)\}")
+_SPACE = re.compile(
+    r" *+(?:(?:\\[ ,;:]|\\(?:q?quad|[a-z]{0,5}space)\b(?:\{\w*\})?|(?<=[^\W\d])~(?=[^\W\d])) *+)++"
+)
+_GAP = re.compile(r"""[\n。！？]| (?<=[.!?"”*] ) *+(?![a-z])""")
 _FULL_STOP = re.compile(r"""(?<!\b[A-Z])(?<!\b[MDSJ][rst])(?<!\bMrs)[.!?]["”*]*\Z""")
 _LIST_MARK = re.compile(r"^ *+(?:\d{1,2}[.)]|[-*•]) ++(?=\S)", re.M)
 _COURTESY = re.compile(
@@ -81,6 +96,8 @@ class Statement(NamedTuple):
 
     An enclosed answer that is cut off or hedged is empty, and so is a refusal.
     """
+    after: str = ""
+    """The text that comes next."""
 
 
 def visible(reply: str) -> str:
@@ -93,16 +110,20 @@ def statements(text: str) -> Iterator[Statement]:
     # The other fields of a JSON reply are working, whatever they say.
     fields = _last(_FIELD, text) or (_last(_OTHER_FIELD, text) if text.endswith(("}", "`")) else [])
     supposed = []
-    for marker in fields or _last(_MARKER, text):
-        before = text[max(marker.start() - 20, 0) : marker.start()]
-        rest = text[marker.start() : marker.start() + REACH]
-        statement = _field(rest) if fields else _statement(before, rest)
+    markers = fields or _last(_MARKER, text)
+    if not markers and not is_english(text[-REACH:]):
+        markers = _last(_FOREIGN_MARKER, text[-REACH:])
+    for index, marker in enumerate(markers):
+        start = marker.start()
+        rest = marker.string[start : start + REACH]
+        statement = _field(rest) if fields else _marked(marker)
         if statement is None:
             continue
+        if statement.enclosed and statement.text and not fields:
+            statement = _with_neighbours(statement, markers[index:])
         if not fields and _RETRACTS.search(rest):
             return
         # "If it were 3, the answer would be 6" counts only where the reply gives no other.
-        start = marker.start()
         if rest.startswith("answer would") and _SUPPOSES.search(text, max(start - 200, 0), start):
             supposed.append(statement)
         else:
@@ -124,7 +145,26 @@ def _field(rest: str) -> Statement:
     return Statement("" if text == "null" else text, True)
 
 
-def _statement(before: str, rest: str) -> Statement | None:
+def _with_neighbours(last: Statement, markers: list[re.Match[str]]) -> Statement:
+    """Boxes or tags that stand side by side, as one answer that lists them."""
+    texts, start = [last.text], markers[0].start()
+    for marker in markers[1:]:
+        earlier = _marked(marker)
+        if earlier is None:
+            continue
+        gap = marker.string[marker.start() : start].partition(earlier.text or "\0")[2]
+        between = " ".join(_LAYOUT.sub(" ", re.sub(r"</?\w*>?", " ", gap[:200])).split())
+        joined = 0 < len(gap) < 200 and _JOINS.fullmatch(between) and not _ARROW.search(gap)
+        if not earlier.enclosed or not joined or _FOLLOWS.match(between.removeprefix("and ")):
+            break
+        texts.append(earlier.text)
+        start = marker.start()
+    return last._replace(text=", ".join(dict.fromkeys(reversed(texts))))
+
+
+def _marked(marker: re.Match[str]) -> Statement | None:
+    before = marker.string[max(marker.start() - 20, 0) : marker.start()]
+    rest = marker.string[marker.start() : marker.start() + REACH]
     if box := _BOX.match(rest):
         echoes_instruction = rest.startswith("}", box.end())
         text = box[1] or _braced(rest[box.end() :])
@@ -136,10 +176,12 @@ def _statement(before: str, rest: str) -> Statement | None:
         return Statement("" if hedged else call[1].strip("\"' "), True)
     line = _HASHES.match(rest) or (_HEADING.search(before) and _UNDER_HEADING.match(rest))
     if not line and not _NOT_MINE.search(before):
-        line = _PHRASE.match(rest)
+        line = _PHRASE.match(rest) or _FOREIGN_PHRASE.match(rest)
     if not line or not line[1].strip() or _STEPS.match(rest, line.start(1)):
         return None
-    return Statement(line[1].strip(), False)
+    is_bullet = rest[line.start(1) - 1] == "\n" and "\\[" not in line[0]
+    said = line[1].removeprefix("- ") if is_bullet else line[1]
+    return Statement(said.strip(), False, rest[line.end() :])
 
 
 def _braced(text: str) -> str:
@@ -158,16 +200,18 @@ def _unescape(escape: re.Match[str]) -> str:
 
 
 def plain(text: str) -> str:
-    """Text without LaTeX's font commands and math delimiters, or Markdown's bold and code."""
-    return re.sub(r"\\[()\[\]]|\*\*|`", "", _WRAPPER.sub(r"\1", text)).strip()
+    """Text without LaTeX's fonts, spacing and math delimiters, or Markdown's bold and code."""
+    if "\\" in text or "~" in text:
+        text = _SPACE.sub(" ", _WRAPPER.sub(r"\1", _WRAPPER.sub(r"\1", text)))
+    return re.sub(r"\\[()\[\]!]|\\(?=[&%#_])|\*\*|`", "", text).strip()
 
 
 def sentences(text: str) -> list[str]:
     """The sentences and lines of a short text."""
     parts, start = [], 0
     for gap in _GAP.finditer(text):
-        if gap[0] == "\n" or _FULL_STOP.search(text, max(gap.start() - 4, 0), gap.start()):
-            parts.append(text[start : gap.start()])
+        if " " not in gap[0] or _FULL_STOP.search(text, max(gap.start() - 4, 0), gap.start()):
+            parts.append(text[start : gap.end()])
             start = gap.end()
     return [part for part in map(str.strip, [*parts, text[start:]]) if part]
 
