@@ -119,6 +119,12 @@ def test_a_retracted_option_gets_no_vote(doubt):
     assert read(f"The answer is (A). {doubt}", PETS) != "A"
 
 
+def test_letters_in_an_options_words_are_no_hedge():
+    question = "(A) rome (B) washington d.c (C) hepatitis a (D) oslo"
+    assert read("The answer is (B) Washington D.C.", question) == "B"
+    assert read("The answer is (C) Hepatitis A.", question) == "C"
+
+
 def test_the_longer_option_wins():
     assert read("That is a prairie dog.", PETS) == "C"
 

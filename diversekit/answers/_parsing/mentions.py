@@ -39,7 +39,7 @@ _DENIED_AFTER = re.compile(
 )
 _REASON = re.compile(r" (?:because|since|as|which|and|but) .*")
 _LETTER = re.compile(
-    r"""(?<![\w°'’\\^{-]) (?<!\b(?:of|in|at|on)\ ) (?<!itamin\ )
+    r"""(?<![\w°'’\\^{-]) (?<!\w\.) (?<!\b(?:of|in|at|on)\ ) (?<!itamin\ )
     (?: [B-HJ-Z] | (?<=\w\ |,\ )A
       | [AI] (?!\ (?!(?:or|and|as|is|ist|e[st]|o|ou|oder|und)\b)[a-z_]) )
     (?![\w'’#-]|\.\w|\+\+)""",
@@ -120,8 +120,9 @@ def favoured(parts: list[str], options: Mapping[str, str]) -> set[str]:
 def _without_texts(sentence: str, options: Mapping[str, str]) -> str:
     """A sentence without the options' own words, which may hold letters and denials."""
     for text in sorted(options.values(), key=len, reverse=True):
-        if len(text) > 1:
-            sentence = sentence.replace(text.rstrip("."), "_ ")
+        name = text.rstrip(".")
+        if len(name) > 1 and (start := sentence.lower().find(name.lower())) >= 0:
+            sentence = sentence.replace(sentence[start : start + len(name)] or name, "_ ")
     return sentence
 
 
@@ -146,7 +147,7 @@ def option_line(line: str, options: Mapping[str, str]) -> str | None:
     if not found or (label := found[1].upper()) not in options:
         return None
     rest = line[found.end() :]
-    readings = {_words(rest), _words(rest.partition(" (")[0])}
+    readings = {_words(rest), _words(re.sub(r" \([^()]{2,80}\)\W*\Z", "", rest[:REACH]))}
     return label if readings & {"  ", _words(options[label])} else None
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..._util.thinking import split_thinking
-from .words import ANSWER, IS, is_english
+from .words import ANSWER, IS
 
 REACH = 1_000
 """The most characters that an answer or a sentence is taken to have."""
@@ -111,7 +111,7 @@ def statements(text: str) -> Iterator[Statement]:
     fields = _last(_FIELD, text) or (_last(_OTHER_FIELD, text) if text.endswith(("}", "`")) else [])
     supposed = []
     markers = fields or _last(_MARKER, text)
-    if not markers and not is_english(text[-REACH:]):
+    if not markers and " the " not in text[-REACH:]:
         markers = _last(_FOREIGN_MARKER, text[-REACH:])
     for index, marker in enumerate(markers):
         start = marker.start()

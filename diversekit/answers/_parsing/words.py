@@ -26,8 +26,8 @@ DIGRESSION = (
 """What starts a check, or a remark, after the result."""
 NOT = (
     r"\b(?:nicht|kein\w*|falsch\w*|non?|pas|não|niet|nie|ni|inte|ikke|ei|nem|fau(?:x|sse)|fals[ao]"
-    r"|incorre\w+|errad\w+|errat\w|errón\w+|sbagliat\w|fout|onjuist|değil\w*|yanlış\w*|bukan|salah"
-    r"|không|sai|не|нет|невер\w+|неправ\w+|ليس\w*|خطأ)\b"
+    r"|wrong|incorre\w+|errad\w+|errat\w|errón\w+|sbagliat\w|fout|onjuist|değil\w*|yanlış\w*"
+    r"|bukan|salah|không|sai|не|нет|невер\w+|неправ\w+|ليس\w*|خطأ)\b"
     r"|नहीं|गलत|[不错錯誤違非]|排除|ない|ません|아[니닙닌]|틀|않"
 )
 RIGHT = (
