@@ -26,14 +26,14 @@ class Journal:
         self._size: int | None = None
 
     async def __aenter__(self) -> Self:
-        await asyncio.to_thread(self._acquire)
+        await asyncio.to_thread(self.acquire)
         return self
 
     async def __aexit__(self, *exception: object) -> None:
         try:
             await self.flush()
         finally:
-            await asyncio.to_thread(self._lock.release)
+            await asyncio.to_thread(self.release)
 
     def append(self, lines: str) -> Future[Any]:
         """Start writing whole lines, after those before them."""
@@ -43,7 +43,14 @@ class Journal:
         """Wait for the writes that have been started."""
         await self._writer.submit([])
 
-    def _acquire(self) -> None:
+    def write(self, lines: str) -> None:
+        """`append` for a caller that may block, between `acquire` and `release`."""
+        self._write([lines])
+
+    def release(self) -> None:
+        self._lock.release()
+
+    def acquire(self) -> None:
         from filelock import FileLock, Timeout
 
         # The system drops this lock when its process dies, so a kill leaves nothing to clean up.

@@ -1,6 +1,7 @@
 """`LLM`: a model with limits, retries, a cache, a budget and a meter."""
 
 import os
+import sys
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
@@ -14,7 +15,9 @@ from .._util.describe import describe, secrets_in
 from .._util.digest import digest
 from .._util.storage import StrPath
 from .._util.thinking import split_thinking
+from .._util.waiting import announce_long_wait
 from ..errors import ConfigError, check_count
+from .batch.transport import BatchTransport, discounted
 from .budget import Budget
 from .cache import CachedReply, ReplyCache
 from .choices import ChoiceCap, Outcome, fetch_choices
@@ -68,6 +71,8 @@ class LLM:
         cache: A SQLite file in which to keep replies. Off by default.
         budget: A cap on dollars, tokens or calls.
         usd_per_million: The price of a million input and output tokens, in place of LiteLLM's.
+        batch: Send the calls through OpenAI's, Azure's or Anthropic's batch service, at half the
+            price and within a day. `rpm`, `tpm`, `max_concurrency` and `timeout` then do nothing.
         transport: What generates the text, in place of LiteLLM or the local model.
         **params: Sent with every call, such as `temperature`. Nothing else is.
     """
@@ -86,6 +91,7 @@ class LLM:
         cache: StrPath | None = None,
         budget: Budget | None = None,
         usd_per_million: tuple[float, float] | None = None,
+        batch: bool = False,
         transport: Transport | None = None,
         **params: Any,
     ) -> None:
@@ -97,11 +103,17 @@ class LLM:
             raise ConfigError(f"budget must be like Budget(usd=5), not {budget!r}.")
         if not isinstance(cache or None, str | os.PathLike | None):
             raise ConfigError(f'cache must name a file, such as "replies.db", not {cache!r}.')
+        if batch:
+            if transport:
+                raise ConfigError("batch=True is a transport itself. Leave one of the two out.")
+            transport, usd_per_million = BatchTransport(endpoint), discounted(usd_per_million)
+            rpm, tpm, timeout, max_concurrency = None, None, None, sys.maxsize
         if transport is None and endpoint.is_local:
             transport, timeout = LocalTransport(model.removeprefix("local/")), None
         transport = transport or LiteLLMTransport(endpoint)
         self.model = model
         self.budget = budget
+        self.batch = bool(batch)
         self.params = checked_params(params)
         self.cache_identity = repr(endpoint)
         """Keeps this model's cached replies apart from those of other models and servers."""
@@ -180,6 +192,8 @@ class LLM:
         # A seed sent as it stands would make every draw the same one.
         if (seed := params.pop("seed", None)) is not None and key.seed is None:
             key = replace(key, seed=seed)
+        if self.batch:
+            announce_long_wait()
         scope, messages = current_scope.get(), as_messages(prompt)
         if scope.transport:
             stand_in = Dispatcher(self.model, scope.transport, Limits(max_concurrency=1))
@@ -275,7 +289,10 @@ class _Exchange:
         params = self.params
         if self.key.seed is not None:
             params = params | {"seed": self.key.at(slots.start).request_seed(self.messages)}
-        replies, bill = await self.dispatcher.send(Call(self.messages, params, len(slots), watch))
+        draw = self.key.seed, self.key.path, slots.start
+        replies, bill = await self.dispatcher.send(
+            Call(self.messages, params, len(slots), watch, draw)
+        )
         # Nothing is awaited from here on, so a cancel cannot come between a reply and its caller.
         replies = [_tidy(reply, self.dispatcher.model) for reply in replies]
         for cache, name in self.places:

@@ -47,6 +47,8 @@ class Call:
     n: int = 1
     watch: Callable[[str], bool] | None = None
     """If set, stream: pass it each new piece of text, and stop generating once it returns True."""
+    draw: tuple[int | None, str, int] = (None, "", 0)
+    """The user's seed, the path and the first slot, which tell apart calls that are equal."""
 
     @property
     def max_tokens(self) -> int | None:

@@ -11,6 +11,7 @@ from .._types.candidate import Candidate, Failure
 from .._types.messages import Message, question_of
 from .._types.samples import Cursor, Samples
 from .._types.usage import Meter, track_usage
+from .._util.waiting import LongWaits, long_waits
 from ..errors import DiversekitError, check_count
 from ..llm import DrawKey
 
@@ -165,6 +166,7 @@ class Drawing:
         self.candidates: list[Candidate] = []
         self.failures: list[Failure] = []
         self.meter = Meter()
+        self.long_waits = LongWaits()
         self.stopped = False
         """Whether drawing more is pointless: the budget is spent, say, or the server is gone."""
         self._attempt = attempt
@@ -191,11 +193,12 @@ class Drawing:
         goal = start + untried
         while len(self.candidates) < goal and not self.stopped and (top_up or untried > 0):
             before, known = len(self.candidates), len(failures)
-            wanted = min(goal - before if top_up else untried, _MAX_ROUND)
+            most = MAX_N if self.long_waits.seen else _MAX_ROUND  # A batch can take a day.
+            wanted = min(goal - before if top_up else untried, most)
             untried -= wanted
             request = replace(self._request, wanted=count and wanted, seen=self._seen)
             try:
-                with track_usage(self.meter):
+                with track_usage(self.meter), long_waits(self.long_waits):
                     async with aclosing(self._attempt(request)) as drawn:
                         async for candidate in drawn:
                             if len(self.candidates) - before == (request.wanted or MAX_N):

@@ -1,5 +1,6 @@
 """The selection engine: draw a wave, count it, and ask the stop rule for the next."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -120,10 +121,12 @@ class BestOfN:
         if n is None or rule is None or (rule.exact and self.sampler.default_n is None):
             await count.add(await drawing.fill(n))
             return "interrupted" if drawing.stopped else "ceiling"
-        remaining = n
+        remaining, waves = n, 0
         needed = await rule.next_wave(count.progress(remaining)) or 1
         while needed and remaining:
-            wave = min(max(needed, self.min_wave), remaining)
+            if drawing.long_waits.seen:  # A batch can take a day, so three rounds are enough.
+                needed = max(needed, math.ceil(remaining / 2) if waves == 1 else remaining)
+            wave, waves = min(max(needed, self.min_wave), remaining), waves + 1
             remaining -= wave
             await count.add(await drawing.fill(wave))
             if drawing.stopped:

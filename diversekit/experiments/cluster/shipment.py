@@ -8,6 +8,7 @@ from typing import Any, cast
 
 from ...errors import ConfigError
 from ...llm import LLM
+from ...llm.batch.transport import BatchTransport
 from ...llm.cache import ReplyCache
 from ...llm.dispatch import CallScope, Dispatcher
 from ...llm.limits import Limits
@@ -57,6 +58,10 @@ class Shipment:
         return shipment
 
     def _note(self, part: object) -> tuple[object, ...] | None:
+        if isinstance(part, BatchTransport):
+            raise ConfigError(
+                "The provider runs a batch, so Ray has nothing to add. Leave one out."
+            )
         if isinstance(part, LocalTransport):
             self.has_local_model = True
         elif isinstance(part, Endpoint):
