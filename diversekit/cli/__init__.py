@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from ..errors import DiversekitError
-from .output import printable
+from .output import printable, write_utf8
 
 _COMMANDS = ("sample", "select", "fit", "run", "report", "mcp")
 
@@ -25,6 +25,10 @@ class _Commands(click.Group):
             importlib.import_module(f".{cmd_name}", __name__), cmd_name
         )
         return command
+
+    def main(self, *args: Any, **options: Any) -> Any:
+        write_utf8()
+        return super().main(*args, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

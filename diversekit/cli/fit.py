@@ -1,21 +1,28 @@
 """`diversekit fit`."""
 
 import asyncio
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
 
 import click
 
+from .._types.example import Example
+from .._util.concurrency import gather
 from .._util.extras import require
 from .._util.storage import read_text
-from ..ddprompt import TRIGGERS, FitError, FitProgress, TriggerRouter
+from ..answers import AnswerFormat
+from ..ddprompt import TRIGGERS, FitError, FitProgress, TriggerRouter, TriggerSampler
 from ..ddprompt.fit.fitting import identity
 from ..ddprompt.router_file import Procedure
+from ..ddprompt.trigger_sampler import Wording
 from ..errors import DiversekitError
 from ..experiments import load_examples
 from ..experiments.data import load_training
+from ..experiments.dry_run import SAMPLE_SIZE, CallCount, rehearse, total
 from ..llm import LLM
-from .options import data_options, model_options, seed_option
+from .dry_run import note_prices, price_of, quietly
+from .options import data_options, dry_run_option, model_options, seed_option
 from .output import note, printable, progress
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -36,7 +43,7 @@ _COUNT = click.IntRange(min=1)
     "--device", type=click.Choice(["cpu", "gpu"]), help="By default a GPU if there is one."
 )
 @click.option("--plot", type=_FILE, help="Draw accuracy by cluster in this PNG, SVG or PDF file.")
-@click.option("--dry-run", is_flag=True, help="State the number of calls, and make none.")
+@dry_run_option
 @data_options
 @seed_option
 @model_options
@@ -64,8 +71,9 @@ def fit(
     options["triggers"] = [line.strip() for line in lines if line.strip()]
     journal = Path(f"{out}.journal")
     draft = out.with_suffix(".partial.json")
+    trial = quietly(_try_out(llm, **options)) if dry_run else None
     try:
-        router = asyncio.run(_fit(llm, dry_run, journal=journal, **options))
+        router = asyncio.run(_fit(llm, trial, journal=journal, **options))
     except (DiversekitError, KeyboardInterrupt) as error:
         if isinstance(error, FitError):
             error.router.save(draft)
@@ -91,7 +99,23 @@ def _examples(data: str, held_out: int | None, reading: dict[str, Any]) -> dict[
     return {"examples": rest, "held_out": aside, "expect": examples.expect}
 
 
-async def _fit(llm: LLM, dry_run: bool, **options: Any) -> TriggerRouter:
+async def _try_out(
+    llm: LLM,
+    examples: Sequence[Example],
+    triggers: Sequence[str],
+    procedure: Procedure,
+    expect: AnswerFormat | None,
+    **other: Any,
+) -> CallCount:
+    """What some of the fit's calls would cost."""
+    style: Wording = "paper" if procedure == "paper" else "default"
+    sampler = TriggerSampler(llm, triggers, expect=expect, style=style)
+    questions = [example.question for example in examples[:SAMPLE_SIZE]]
+    return await rehearse(lambda: gather(sampler.sample(q, 1, top_up=False) for q in questions))
+
+
+async def _fit(llm: LLM, trial: CallCount | None, **options: Any) -> TriggerRouter:
+    """With a dry run's `trial`, it ends once it has stated its plan."""
     with progress("Fitting") as update:
 
         def show(state: FitProgress) -> None:
@@ -102,7 +126,10 @@ async def _fit(llm: LLM, dry_run: bool, **options: Any) -> TriggerRouter:
                     f"at most {state.most_calls:,} calls."
                 )
             update(state.calls, state.usage, state.most_calls, line=plan)
-            if dry_run:
+            if trial is not None:
+                most = total([trial], state.most_calls / trial.most)
+                click.echo(f"That many calls: {price_of(most)}.")
+                note_prices(most)
                 raise click.exceptions.Exit
 
         async with llm:

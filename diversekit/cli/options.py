@@ -10,7 +10,7 @@ import click
 
 from ..answers.registry import FORMATS
 from ..llm import LLM, Budget
-from .output import note
+from .output import logging_to_stderr, note
 
 DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
 KEY_VARIABLE = "DIVERSEKIT_API_KEY"
@@ -40,6 +40,10 @@ _MODEL_OPTIONS = (
     click.option("--budget-usd", type=float, help="Stop at this many dollars."),
     click.option("--budget-tokens", type=int, help="Stop at this many tokens."),
     click.option("--budget-calls", type=int, help="Stop at this many requests."),
+    click.option(
+        "--batch", is_flag=True, help="Half the price, within a day: OpenAI, Azure, Anthropic."
+    ),
+    click.option("--verbose", "-v", count=True, help="Log each call. Twice: with its text too."),
 )
 _SETTINGS = ("temperature", "max_tokens", "rpm", "tpm", "max_concurrency", "timeout", "cache")
 
@@ -50,6 +54,9 @@ expect_option = click.option(
     help="The kind of final answer to ask for and read.",
 )
 seed_option = click.option("--seed", type=int, help="Makes the draws repeatable.")
+dry_run_option = click.option(
+    "--dry-run", is_flag=True, help="Count the requests and the dollars, and send nothing."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 prompt_argument = click.argument(
     "prompt",
@@ -64,6 +71,9 @@ def model_options(command: Callable[..., None]) -> Callable[..., None]:
     def with_llm(
         model: str | None, api_base: tuple[str, ...], param: tuple[str, ...], **rest: Any
     ) -> None:
+        click.get_current_context().with_resource(
+            logging_to_stderr(rest.pop("verbose"), rest["batch"])
+        )
         if api_base and not model:
             raise click.UsageError("--api-base needs --model, such as hosted_vllm/Qwen/Qwen3-4B.")
         settings = {name: value for name in _SETTINGS if (value := rest.pop(name)) is not None}
@@ -72,6 +82,7 @@ def model_options(command: Callable[..., None]) -> Callable[..., None]:
             model or DEFAULT_MODEL,
             api_base=api_base or None,
             api_key=os.environ.get(KEY_VARIABLE) if api_base else None,
+            batch=rest.pop("batch"),
             budget=Budget(**limits) if any(x is not None for x in limits.values()) else None,
             **settings | dict(map(_parameter, param)),
         )
@@ -87,7 +98,7 @@ def model_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def _parameter(setting: str) -> tuple[str, Any]:
     name, equals, value = setting.partition("=")
-    if not equals or name in ("model", "api_base", "api_key", "budget"):
+    if not equals or name in ("model", "api_base", "api_key", "budget", "batch"):
         raise click.UsageError(f"--param takes a model parameter such as top_p=0.9, not {name!r}.")
     try:
         return name, json.loads(value)

@@ -1,7 +1,10 @@
 """The terminal. Results go to standard output; progress and notes go to standard error."""
 
+import io
 import json
+import logging
 import re
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +15,7 @@ from pydantic_core import to_jsonable_python
 
 from .._types.samples import Samples
 from .._types.usage import Usage
+from .._util.tracing import CONTENT, logger
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -23,6 +27,35 @@ def printable(text: str) -> str:
 
 def note(text: str) -> None:
     click.secho(printable(text), dim=True, err=True)
+
+
+def write_utf8() -> None:
+    """Windows gives redirected output a code page, which cannot hold every reply."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(
+                encoding=None if stream.isatty() else "utf-8", errors="backslashreplace"
+            )
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(self.format(record))
+
+
+@contextmanager
+def logging_to_stderr(verbosity: int, batch: bool) -> Iterator[None]:
+    """Show the library's records. A batch can take a day, so its news is shown unasked."""
+    handler, before = _Notes(), logger.level
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%X"))
+    if verbosity or batch:
+        logger.setLevel((logging.INFO, logging.DEBUG, CONTENT)[min(verbosity, 2)])
+        logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(before)
 
 
 def print_json(data: Any) -> None:

@@ -1,7 +1,6 @@
 """`diversekit run`."""
 
 import asyncio
-import logging
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +19,8 @@ from ..experiments.presets import PRESETS, Recipe, Suite, load_task
 from ..experiments.presets.recipe import with_params
 from ..experiments.runner import DEFAULT_CONCURRENCY
 from ..llm import LLM
-from .options import data_options, json_option, model_options, seed_option
+from .dry_run import as_data, quietly, show_counts
+from .options import data_options, dry_run_option, json_option, model_options, seed_option
 from .output import note, print_json, printable, progress
 from .report import show
 
@@ -40,7 +40,7 @@ _NAMES = "; ".join(
 @click.option("-n", type=_COUNT, default=5, help="Responses for each question.")
 @click.option("--limit", type=_COUNT, help="A random sample of this many questions of each set.")
 @click.option("--out", "-o", type=click.Path(file_okay=False), help="By default a folder in runs/.")
-@click.option("--dry-run", is_flag=True, help="Count the requests, and send none.")
+@dry_run_option
 @click.option("--baseline", help="The strategy from which differences are taken.")
 @click.option(
     "--concurrency", type=_COUNT, default=DEFAULT_CONCURRENCY, help="Sets under way at once."
@@ -164,19 +164,10 @@ def _run(suite: Suite, out: Path, concurrency: int, ray: str | None, as_json: bo
 
 
 def _count(suite: Suite, as_json: bool) -> None:
-    logging.disable(logging.WARNING)  # Any warning would be about the stand-in's replies.
-    try:
-        counts = asyncio.run(suite.count_calls())
-    finally:
-        logging.disable(logging.NOTSET)
+    counts = quietly(suite.count_calls())
     if as_json:
         print_json(
-            {data: {k: c._asdict() for k, c in part.items()} for data, part in counts.items()}
+            {data: {k: as_data(c) for k, c in part.items()} for data, part in counts.items()}
         )
-        return
-    rows = {f"{data}: {name}": c for data, part in counts.items() for name, c in part.items()}
-    totals = [sum(ends) for ends in zip(*rows.values(), strict=True)]
-    for name, (fewest, most) in [*rows.items(), ("Requests in all", totals)]:
-        span = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
-        click.echo(f"{printable(name):<{max(15, *map(len, rows))}}  {span}")
-    note("From all replies agreeing to none being readable; retries and top-ups come on top.")
+    else:
+        show_counts({f"{data}: {k}": c for data, part in counts.items() for k, c in part.items()})

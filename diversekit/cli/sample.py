@@ -8,6 +8,7 @@ import click
 from .._types.candidate import Candidate
 from .._types.samples import Samples
 from ..answers import AnswerFormat
+from ..experiments.dry_run import rehearse
 from ..llm import LLM
 from ..samplers import (
     DistinctSampler,
@@ -19,7 +20,15 @@ from ..samplers import (
     sample_to_file,
 )
 from ..samplers.model_sampler import ModelSampler
-from .options import expect_option, json_option, model_options, prompt_argument, seed_option
+from .dry_run import quietly, show_count
+from .options import (
+    dry_run_option,
+    expect_option,
+    json_option,
+    model_options,
+    prompt_argument,
+    seed_option,
+)
 from .output import note, note_failures, print_json, printable, progress
 
 # What writes the responses under each strategy.
@@ -49,6 +58,7 @@ _MOST_TO_ENUMERATE = 200
     "--distinct", is_flag=True, help="Drop repeats in meaning too. Needs the local extra."
 )
 @click.option("--out", type=click.Path(dir_okay=False), help="Write to this file, and resume it.")
+@dry_run_option
 @expect_option
 @seed_option
 @json_option
@@ -61,6 +71,7 @@ def sample(
     style: str,
     distinct: bool,
     out: str | None,
+    dry_run: bool,
     expect: AnswerFormat | None,
     seed: int | None,
     as_json: bool,
@@ -73,6 +84,9 @@ def sample(
     sampler: Sampler = _WRITERS[strategy](llm, style=style, expect=expect)
     if strategy == "planned":
         sampler = PlannedSampler(sampler)
+    if dry_run:  # Made-up replies say nothing of how many real ones --distinct would drop.
+        show_count(quietly(rehearse(lambda: sampler.sample(prompt, n, seed=seed))), as_json)
+        return
     if distinct:
         sampler = DistinctSampler(sampler)
 

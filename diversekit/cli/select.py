@@ -8,6 +8,7 @@ import click
 
 from ..answers import AnswerFormat
 from ..ddprompt import DDPromptSampler, TriggerRouter
+from ..experiments.dry_run import rehearse
 from ..llm import LLM
 from ..samplers import ParallelSampler, Sampler
 from ..selection import (
@@ -30,7 +31,15 @@ from ..selection import (
     WeightedVoter,
 )
 from ..selection.scorers.judge import DEFAULT_RUBRIC
-from .options import expect_option, json_option, model_options, prompt_argument, seed_option
+from .dry_run import quietly, show_count
+from .options import (
+    dry_run_option,
+    expect_option,
+    json_option,
+    model_options,
+    prompt_argument,
+    seed_option,
+)
 from .output import note, note_failures, print_json, printable, progress
 
 VOTERS: dict[str, Callable[[], Voter]] = {
@@ -63,6 +72,7 @@ _ROWS, _BAR, _LABEL = 10, 20, 48
 @click.option(
     "--voter", type=click.Choice(list(VOTERS)), help="By default majority, or top-score if scored."
 )
+@dry_run_option
 @seed_option
 @json_option
 @model_options
@@ -80,6 +90,7 @@ def select(
     rubric: str | None,
     reward_model: str | None,
     voter: str | None,
+    dry_run: bool,
     seed: int | None,
     as_json: bool,
 ) -> None:
@@ -91,6 +102,9 @@ def select(
         _stop_rule(stop, patience, good_enough),
         min_wave=min_wave,
     )
+    if dry_run:
+        show_count(quietly(rehearse(lambda: selector.select(prompt, n, seed=seed))), as_json)
+        return
     try:
         decision = asyncio.run(_follow(selector, llm, prompt, n, seed))
     except SelectionError as error:

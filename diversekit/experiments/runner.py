@@ -106,7 +106,7 @@ async def count_calls(
     n: int | None = None,
     flow_llm: LLM | str | None = None,
 ) -> dict[str, CallCount]:
-    """A dry run of `compare`: how many requests each strategy would send, without sending any."""
+    """A dry run of `compare`: the requests and dollars of each strategy. Nothing is sent."""
     experiment = Experiment(
         _as_strategies(strategies, n),
         await asyncio.to_thread(_as_examples, examples, None),

@@ -15,6 +15,7 @@ from .._util.describe import describe, secrets_in
 from .._util.digest import digest
 from .._util.storage import StrPath
 from .._util.thinking import split_thinking
+from .._util.tracing import logger
 from .._util.waiting import announce_long_wait
 from ..errors import ConfigError, check_count
 from .batch.transport import BatchTransport, discounted
@@ -196,7 +197,8 @@ class LLM:
             announce_long_wait()
         scope, messages = current_scope.get(), as_messages(prompt)
         if scope.transport:
-            stand_in = Dispatcher(self.model, scope.transport, Limits(max_concurrency=1))
+            transport = scope.transport(self._dispatcher)
+            stand_in = Dispatcher(self.model, transport, Limits(max_concurrency=1))
             return _Exchange(stand_in, ChoiceCap(), [], messages, params, key)
         caches = {f"{scope.namespace} {self.model}": scope.cache, self.cache_identity: self._cache}
         places = [
@@ -271,6 +273,7 @@ class _Exchange:
             if entry.reply.finish_reason != STOPPED or takes_stopped(entry.reply)
         }
         if found:
+            logger.debug("%s: %d from the cache", self.dispatcher.model, len(found))
             hits = Usage(cache_hits=len(found))
             self.dispatcher.count(hits)
             record_usage(hits, replayed=sum((entry.usage for entry in found.values()), Usage()))

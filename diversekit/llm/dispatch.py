@@ -9,10 +9,12 @@ from dataclasses import dataclass, field, replace
 
 from .._types.candidate import Reply
 from .._types.usage import Usage, record_usage
+from .._util.tracing import traced
 from ..errors import ConfigError, LLMError, TransientError, UnreachableError
 from .budget import Bill, Budget, Charge
 from .cache import ReplyCache
 from .limits import Limits
+from .spans import name_and_provider, show_request, show_response
 from .transport import Call, Completion, Transport, estimate_tokens
 
 FIRST_BACKOFF_SECONDS = 0.5
@@ -50,11 +52,11 @@ class Dispatcher:
                 prompt=self._charge(call.estimated_input_tokens, 0, calls=1),
                 usual=self._charge(0, call.max_tokens or _USUAL_REPLY_TOKENS),
                 longest=self._charge(0, call.max_tokens or _LONG_REPLY_TOKENS),
-                priced=self._price(0, 0) is not None,
+                priced=self.price(0, 0) is not None,
             )
             try:
                 async with self.admit(bill):
-                    return await self._attempt(replace(call, n=bill.n), bill), bill
+                    return await self._traced(replace(call, n=bill.n), bill, attempt), bill
             except (TransientError, UnreachableError) as error:
                 if (seconds := self._seconds_to_wait(error, attempt)) is None:
                     raise
@@ -63,6 +65,15 @@ class Dispatcher:
                     record_usage(bill.usage)
             await asyncio.sleep(seconds)
             attempt += 1
+
+    async def _traced(self, call: Call, bill: Bill, attempt: int) -> list[Reply]:
+        with traced("chat", *name_and_provider(self.model)) as trace:
+            if trace:
+                show_request(trace, call, attempt)
+            replies = await self._attempt(call, bill)
+            if trace and bill.usage:
+                show_response(trace, replies, bill.usage)
+            return replies
 
     async def _attempt(self, call: Call, bill: Bill) -> list[Reply]:
         """Send `call` once, and write on `bill` what it cost."""
@@ -159,7 +170,7 @@ class Dispatcher:
             calls=1,
             input_tokens=read,
             output_tokens=written,
-            cost=reported or self._price(read, written),
+            cost=reported or self.price(read, written),
             unmetered_calls=int(completion.output_tokens is None),
         )
         bill.charge = Charge(bill.usage.cost or 0.0, read + written, 1)
@@ -170,9 +181,9 @@ class Dispatcher:
             bill.charge = bill.prompt + self._charge(0, tokens)
 
     def _charge(self, read: int, written: int, calls: int = 0) -> Charge:
-        return Charge(self._price(read, written) or 0.0, read + written, calls)
+        return Charge(self.price(read, written) or 0.0, read + written, calls)
 
-    def _price(self, read: int, written: int) -> float | None:
+    def price(self, read: int, written: int) -> float | None:
         if prices := self.usd_per_million:
             return (read * prices[0] + written * prices[1]) / 1e6
         return self.transport.price(read, written)
@@ -185,7 +196,7 @@ class CallScope:
     cache: ReplyCache | None = None
     namespace: str = ""
     budgets: tuple[Budget, ...] = ()
-    transport: Transport | None = None
+    transport: Callable[[Dispatcher], Transport] | None = None
     admit: Callable[[Bill], AbstractAsyncContextManager[None]] | None = None
     """Admits each attempt to a run whose budget and meter are in another process."""
 
@@ -199,7 +210,7 @@ def call_scope(
     cache: ReplyCache | None = None,
     namespace: str = "",
     budget: Budget | None = None,
-    transport: Transport | None = None,
+    transport: Callable[[Dispatcher], Transport] | None = None,
 ) -> Iterator[None]:
     """Apply settings to the calls made in this block, and in the tasks that it starts.
 
@@ -207,8 +218,8 @@ def call_scope(
         cache: A journal for the replies, so that an interrupted job does not pay twice.
         namespace: Keeps this block's journal entries apart from other blocks'.
         budget: A budget that holds on top of each `LLM`'s own.
-        transport: Answers in place of the real models, as in a dry run. No cache, budget or
-            rate limit is touched.
+        transport: Makes what answers in place of a real model, as in a dry run. No cache, budget
+            or rate limit is touched.
     """
     outer = current_scope.get()
     token = current_scope.set(

@@ -107,7 +107,7 @@ class Sampler(ABC):
         earlier, cursor = _starting_point(seen)
         ledger = Ledger(seed, dict(cursor.slots), Refill(self.repeats_by_chance), top_up)
         first = DrawRequest(as_messages(prompt), None, earlier, params, cursor.root, ledger, keep)
-        return Drawing(self.attempt, first)
+        return Drawing(self.attempt, first, type(self).__name__)
 
     async def attempt(self, request: DrawRequest) -> AsyncGenerator[Candidate, None]:
         """The candidates of one `draw`, with their answers read. Failures go to `request.fail`.

@@ -11,9 +11,11 @@ from .._types.candidate import Candidate, Failure
 from .._types.messages import Message, question_of
 from .._types.samples import Cursor, Samples
 from .._types.usage import Meter, track_usage
+from .._util.tracing import traced
 from .._util.waiting import LongWaits, long_waits
 from ..errors import DiversekitError, check_count
 from ..llm import DrawKey
+from .spans import show_draws
 
 T = TypeVar("T")
 
@@ -161,7 +163,10 @@ class Drawing:
     """A set of candidates in the making. `Sampler.start` makes one."""
 
     def __init__(
-        self, attempt: Callable[[DrawRequest], AsyncGenerator[Candidate, None]], first: DrawRequest
+        self,
+        attempt: Callable[[DrawRequest], AsyncGenerator[Candidate, None]],
+        first: DrawRequest,
+        name: str,
     ) -> None:
         self.candidates: list[Candidate] = []
         self.failures: list[Failure] = []
@@ -169,7 +174,7 @@ class Drawing:
         self.long_waits = LongWaits()
         self.stopped = False
         """Whether drawing more is pointless: the budget is spent, say, or the server is gone."""
-        self._attempt = attempt
+        self._attempt, self._name = attempt, name
         self._request = first
         self._ledger = first.ledger
         self._seen = list(first.seen)
@@ -187,6 +192,15 @@ class Drawing:
         """
         if count is not None:
             check_count("n", count, most=MAX_N)
+        with traced("invoke_workflow", self._name) as trace:
+            drawn = await self._fill(count, on_arrival)
+            if trace:
+                show_draws(trace, count, len(drawn), self._ledger.failures)
+            return drawn
+
+    async def _fill(
+        self, count: int | None, on_arrival: Callable[[Candidate], object] | None
+    ) -> list[Candidate]:
         failures, refill, top_up = self._ledger.failures, self._ledger.refill, self._ledger.top_up
         failures.clear()
         start, untried, fruitless = len(self.candidates), count or 1, 0

@@ -12,6 +12,7 @@ from .._types.samples import Samples
 from .._types.usage import track_usage
 from .._util.describe import describe
 from .._util.sync import run_sync
+from .._util.tracing import traced
 from ..answers import ToolCallAnswer
 from ..answers.format import AnswerFormat, AnswerFormatLike, as_format
 from ..errors import ConfigError, check_count
@@ -21,6 +22,7 @@ from .count import Count
 from .decision import Decision, SelectionError
 from .replies import as_candidate
 from .scorers.base import ScorerLike, as_scorer
+from .spans import shown
 from .stopping import Decided, StopRuleLike, as_stop_rule
 from .voters import VoterLike, as_voter
 
@@ -95,13 +97,14 @@ class BestOfN:
         keep = ("refused", "repeat") if repeats else ("refused",)
         drawing = self.sampler.start(prompt, keep=keep, **options)
         count = Count(prompt, self.sampler.expect, self.scorer, self.voter, options.get("seed"))
-        with track_usage() as meter:
-            await count.prepare()
+        with traced("invoke_workflow", type(self).__name__) as trace:
+            with track_usage() as meter:
+                await count.prepare()
+                with _keeping(drawing.so_far):
+                    reason = await self._draw(drawing, count, n)
+            samples = drawing.result()
             with _keeping(drawing.so_far):
-                reason = await self._draw(drawing, count, n)
-        samples = drawing.result()
-        with _keeping(drawing.so_far):
-            return await count.decide(samples, meter.usage, reason)
+                return shown(trace, await count.decide(samples, meter.usage, reason))
 
     def select_sync(
         self, prompt: Prompt, n: int | None = None, **options: Unpack[DrawOptions]
@@ -200,11 +203,11 @@ async def choose(
         expect = _AlreadyRead()
     samples = replace(replies if isinstance(replies, Samples) else Samples(), candidates=candidates)
     count = Count(prompt, expect, scorer, voter, seed)
-    with track_usage() as meter:
+    with traced("invoke_workflow", "choose") as trace, track_usage() as meter:
         await count.prepare()
         with _keeping(lambda: samples):
             await count.add(candidates)
-            return await count.decide(samples, meter.usage, "ceiling")
+            return shown(trace, await count.decide(samples, meter.usage, "ceiling"))
 
 
 def choose_sync(
