@@ -42,6 +42,7 @@ nav:
       - which-sampler.md
       - large-sets.md
       - distinct.md
+      - batches.md
   - Select:
       - answers.md
       - selection.md
@@ -61,6 +62,7 @@ nav:
       - ray.md
   - Build on it:
       - errors.md
+      - tracing.md
       - testing.md
       - extending.md
       - transports.md

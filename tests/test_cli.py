@@ -1,6 +1,7 @@
 """`diversekit sample`, and what all commands share."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -132,3 +133,12 @@ def test_import_and_help_load_nothing_heavy():
         [sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True
     )
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_redirected_output_survives_a_windows_code_page(server):
+    server.reply = lambda received: "鶴 → журавль"
+    command = [sys.executable, "-m", "diversekit", "select", *arguments(server)[1:]]
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    result = subprocess.run(command, capture_output=True, check=True, cwd=ROOT, env=environment)
+    assert result.stdout.decode().strip() == "鶴 → журавль"
+    assert "█" in result.stderr.decode()

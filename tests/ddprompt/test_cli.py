@@ -38,6 +38,9 @@ def test_a_dry_run_makes_no_call_and_no_file(run, server, tmp_path):
     result = run("--dry-run")
     assert (result.exit_code, server.requests) == (0, [])
     assert "at most 48 calls" in result.stdout
+    assert "price unknown" in result.stdout
+    priced = run("--dry-run", "--max-tokens", "1000", "--param", "usd_per_million=[0,1000]")
+    assert priced.stdout.endswith(" to $48.00.\n")
     assert not list(tmp_path.glob("router*"))
 
 

@@ -74,7 +74,8 @@ class BatchTransport(LiteLLMTransport):
         body, betas = (wire := Wire(arguments)).request()
         seed, path, slot = call.draw
         # The seed that is sent depends on the slot, and a resumed set goes on with new slots.
-        request = digest({k: v for k, v in body.items() if k != "seed"}, seed, path)
+        params = {k: v for k, v in call.params.items() if k != "seed" and k not in ACCESS}
+        request = digest(call.messages, params, call.n, seed, path)
         claim = Claim(request[:24], digest(namespace, slot)[:12])
         records = records_for(digest(repr(self._endpoint))[:16])
         return wire, Line(json.dumps(body).encode(), betas), claim, records

@@ -1,5 +1,6 @@
 """A request and its response in a provider's own format, by LiteLLM's transformations."""
 
+import functools
 import inspect
 from collections.abc import Mapping
 from types import SimpleNamespace
@@ -27,11 +28,10 @@ class Wire:
         self._config = litellm.utils.ProviderConfigManager.get_provider_chat_config(
             self._model, litellm.LlmProviders(self._provider)
         )
-        named = inspect.signature(litellm.get_optional_params).parameters.keys()
         given = {name: value for name, value in arguments.items() if name not in _NOT_SENT}
         self._params = litellm.get_optional_params(
             **litellm.utils.get_non_default_completion_params(given)
-            | {name: given[name] for name in given.keys() & named}
+            | {name: given[name] for name in given.keys() & _named_parameters()}
             | {"model": self._model, "custom_llm_provider": self._provider},
             api_version=arguments.get("api_version"),
         )
@@ -87,3 +87,8 @@ class Wire:
             cost = None
         response._hidden_params["response_cost"] = cost or None
         return response
+
+
+@functools.cache
+def _named_parameters() -> frozenset[str]:
+    return frozenset(inspect.signature(load_litellm().get_optional_params).parameters)
