@@ -14,8 +14,8 @@ from .._util.storage import read_text
 from ..answers import AnswerFormat
 from ..ddprompt import TRIGGERS, FitError, FitProgress, TriggerRouter, TriggerSampler
 from ..ddprompt.fit.fitting import identity
+from ..ddprompt.router import style_of
 from ..ddprompt.router_file import Procedure
-from ..ddprompt.trigger_sampler import Wording
 from ..errors import DiversekitError
 from ..experiments import load_examples
 from ..experiments.data import load_training
@@ -108,8 +108,7 @@ async def _try_out(
     **other: Any,
 ) -> CallCount:
     """What some of the fit's calls would cost."""
-    style: Wording = "paper" if procedure == "paper" else "default"
-    sampler = TriggerSampler(llm, triggers, expect=expect, style=style)
+    sampler = TriggerSampler(llm, triggers, expect=expect, style=style_of(procedure))
     questions = [example.question for example in examples[:SAMPLE_SIZE]]
     return await rehearse(lambda: gather(sampler.sample(q, 1, top_up=False) for q in questions))
 

@@ -68,7 +68,7 @@ class TriggerRouter:
         self.k, self.triggers, self.clusters = fit.k, fit.triggers, fit.clusters
         self.model, self.usage, self.held_out = fit.model, fit.usage, fit.held_out
         self.embedder, self.expect = embedder, expect
-        self.style = _style_of(fit.procedure)
+        self.style = style_of(fit.procedure)
         estimate = raw_rates if fit.procedure == "paper" else shrunk_rates
         self.rates = estimate([c.table() for c in fit.clusters], [c.size for c in fit.clusters])
         self._fit = fit
@@ -127,7 +127,7 @@ class TriggerRouter:
         held_out = await checked_examples(held_out, expect)
         check_sets(examples, held_out, clusters)
         embedder = as_embedder(embedder, on_cpu=device == "cpu")
-        llm, style = as_llm(llm), _style_of(procedure)
+        llm, style = as_llm(llm), style_of(procedure)
         fitting = Fitting(llm, expect, style, seed, embedder, triggers, k, procedure, on_progress)
 
         async def so_far() -> Self:
@@ -216,5 +216,5 @@ class TriggerRouter:
         return self._fit.model_copy(update={"k": self.k, "held_out": self.held_out})
 
 
-def _style_of(procedure: Procedure) -> Wording:
+def style_of(procedure: Procedure) -> Wording:
     return "paper" if procedure == "paper" else "default"

@@ -31,9 +31,8 @@ def measure(listener):
         return seconds / number / each * 1e6
 
     whole = microseconds(lambda: asyncio.run(calls()), 1, CALLS)
-    print(
-        f"{listener}: {whole:.0f} µs a call; an empty trace is {microseconds(hook, CALLS, 1):.1f} µs"
-    )
+    empty = microseconds(hook, CALLS, 1)
+    print(f"{listener}: {whole:.0f} µs a call; an empty trace is {empty:.1f} µs")
 
 
 def main():
