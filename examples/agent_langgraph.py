@@ -24,7 +24,8 @@ def track_parcel(parcel: str) -> str:
     return {"P1": "Lyon"}.get(parcel, "No such parcel.")
 
 
-model = ChatOpenAI(model=sys.argv[1] if sys.argv[1:] else "gpt-5-mini")
+name = sys.argv[1] if sys.argv[1:] else "gpt-6-luna"
+model = ChatOpenAI(model=name, reasoning_effort="none", use_responses_api=False)
 agent = create_agent(VotingChatModel(model, n=5), [find_order, track_parcel])
 
 messages = agent.invoke({"messages": [("user", "Where is order 7?")]})["messages"]

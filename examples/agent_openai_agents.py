@@ -28,7 +28,7 @@ def track_parcel(parcel: str) -> str:
 
 set_tracing_disabled(True)  # Or the SDK uploads the run to OpenAI, whichever model answers.
 
-llm = LLM(f"openai/{sys.argv[1] if sys.argv[1:] else 'gpt-5-mini'}")
+llm = LLM(f"openai/{sys.argv[1] if sys.argv[1:] else 'gpt-6-luna'}")
 register_litellm("vote", SelfConsistency(ParallelSampler(llm)), n=5)
 agent = Agent("Support", model="litellm/diversekit/vote", tools=[find_order, track_parcel])
 

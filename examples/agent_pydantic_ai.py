@@ -12,8 +12,10 @@ from pydantic_ai import Agent
 
 from diversekit.integrations.pydantic_ai import VotingModel
 
-name = sys.argv[1] if sys.argv[1:] else "gpt-5-mini"
-agent = Agent(VotingModel(f"openai-chat:{name}", n=5))
+name = sys.argv[1] if sys.argv[1:] else "gpt-6-luna"
+# Over Chat Completions, OpenAI takes tools only with reasoning switched off.
+settings = {"openai_reasoning_effort": "none"}
+agent = Agent(VotingModel(f"openai-chat:{name}", n=5), model_settings=settings)
 
 
 @agent.tool_plain

@@ -51,7 +51,7 @@ def share_of_tests_passed(candidate: Candidate) -> float:
 async def main(
     model: str = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct", api_base: str | None = None
 ) -> None:
-    async with LLM(model, api_base=api_base, temperature=0.8, max_tokens=200) as llm:
+    async with LLM(model, api_base=api_base, max_tokens=2000) as llm:
         best = BestOfN(ParallelSampler(llm, expect=CodeAnswer()), share_of_tests_passed)
         decision = await best.select(TASK, n=8)
 

@@ -25,7 +25,7 @@ async def main(
     questions: str = "quickstart",
 ) -> None:
     examples = load_examples(questions, limit=10)
-    async with LLM(model, api_base=api_base, temperature=0.7, max_tokens=256) as llm:
+    async with LLM(model, api_base=api_base, max_tokens=2000) as llm:
         sampler = ParallelSampler(llm, expect=examples.expect)
         strategies = {
             "one reply": Strategy(sampler, n=1),

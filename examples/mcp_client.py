@@ -1,7 +1,7 @@
 """Start `diversekit mcp` and call both of its tools.
 
     pip install ".[mcp]"
-    python examples/mcp_client.py --model openai/gpt-5-mini
+    python examples/mcp_client.py --model openai/gpt-6-luna
 
 The arguments go to `diversekit mcp`.
 """

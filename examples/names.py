@@ -14,7 +14,7 @@ QUESTION = "Name a bird. Give only the name."
 async def main(
     model: str = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct", api_base: str | None = None
 ) -> None:
-    async with LLM(model, api_base=api_base, temperature=0.7, max_tokens=200) as llm:
+    async with LLM(model, api_base=api_base, max_tokens=2000) as llm:
         independent = await ParallelSampler(llm).sample(QUESTION, n=10)
         print("Asked ten times:", independent.texts, independent.usage, sep="\n  ")
 

@@ -19,7 +19,7 @@ class Ticket(BaseModel):
 async def main(
     model: str = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct", api_base: str | None = None
 ) -> None:
-    async with LLM(model, api_base=api_base, temperature=0.7, max_tokens=200) as llm:
+    async with LLM(model, api_base=api_base, max_tokens=2000) as llm:
         sampler = DistinctSampler(PlannedSampler(llm, expect=SchemaAnswer(Ticket)))
         tickets = await sampler.sample("Write a customer's support ticket for an online shop.", n=6)
     for ticket in tickets:

@@ -17,7 +17,7 @@ QUESTION = (
 async def main(
     model: str = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct", api_base: str | None = None
 ) -> None:
-    async with LLM(model, api_base=api_base, temperature=0.7, max_tokens=200) as llm:
+    async with LLM(model, api_base=api_base, max_tokens=2000) as llm:
         vote = SelfConsistency(ParallelSampler(llm, expect=NumberAnswer()), stop=Confident())
         decision = await vote.select(QUESTION, n=40)
 

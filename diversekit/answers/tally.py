@@ -64,7 +64,7 @@ class Tally(tuple[Group, ...]):
 
     def __repr__(self) -> str:
         answers = ", ".join(_entry(group, repr(group.answer)) for group in self)
-        return f"Tally({' → '.join([*self.why(), answers])})"
+        return f"Tally({' -> '.join([*self.why(), answers])})"
 
 
 def _entry(group: Group, label: str) -> str:

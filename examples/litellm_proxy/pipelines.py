@@ -10,7 +10,7 @@ if not os.environ.get("LITELLM_MASTER_KEY"):
     )
 
 llm = LLM(
-    os.environ.get("DIVERSEKIT_MODEL", "openai/gpt-5-mini"),
+    os.environ.get("DIVERSEKIT_MODEL", "openai/gpt-6-luna"),
     api_base=os.environ.get("DIVERSEKIT_API_BASE"),
     api_key=os.environ.get("DIVERSEKIT_API_KEY"),
 )

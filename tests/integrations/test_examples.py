@@ -25,6 +25,6 @@ def test_the_agent_examples(server, shop, host):
 
 def test_the_mcp_client_example(server):
     server.script("1. Ash\n2. Birch\n3. Cedar\n4. Elm\n5. Fir", *["The answer is 144."] * 3)
-    output = run_example(server, "mcp_client.py", "--model", "openai/gpt-5-mini")
+    output = run_example(server, "mcp_client.py", "--model", "openai/gpt-6-luna")
     assert '"Fir"' in output
     assert '"answer":144' in output

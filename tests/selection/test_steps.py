@@ -132,7 +132,7 @@ def test_a_scorer_can_overrule_the_most_common_tool():
 def test_the_tally_shows_why_the_winner_won():
     decision = choose_sync(Q, [call("delete"), call("delete"), *SEARCHES[1:], REFUSALS[0]])
     assert repr(decision.tally).startswith(
-        "Tally(reply: 6, refuse: 1 → search: 4, delete: 2 → [{'name': 'search'"
+        "Tally(reply: 6, refuse: 1 -> search: 4, delete: 2 -> [{'name': 'search'"
     )
     assert repr(pickle.loads(pickle.dumps(decision.tally))) == repr(decision.tally)
     assert choose_sync(Q, ["Rome", "In Lyon", "Lyon now"]).tally.why() == [

@@ -23,7 +23,7 @@ class Endpoint:
         cls, model: str, api_base: str | Sequence[str] | None, api_key: str | None
     ) -> "Endpoint":
         if not isinstance(model, str) or not model.strip():
-            raise ConfigError(f'Expected an LLM or a name such as "openai/gpt-5-mini": {model!r}.')
+            raise ConfigError(f'Expected an LLM or a name such as "openai/gpt-6-luna": {model!r}.')
         bases = (api_base,) if isinstance(api_base, str) else tuple(api_base or ())
         endpoint = cls(model, bases, api_key and api_key.strip())
         if api_base is not None and not (bases and all(re.match("https?://.", b) for b in bases)):
