@@ -4,6 +4,7 @@ from .base import Sampler
 from .distinct import DistinctSampler
 from .drawing import DrawRequest, NoCandidatesError
 from .enumeration import EnumerationSampler
+from .grid import GridCoverage, GridSampler
 from .iterative import IterativeSampler
 from .mixture import MixtureSampler
 from .parallel import ParallelSampler
@@ -16,6 +17,8 @@ __all__ = [
     "DistinctSampler",
     "DrawRequest",
     "EnumerationSampler",
+    "GridCoverage",
+    "GridSampler",
     "IterativeSampler",
     "MixtureSampler",
     "NoCandidatesError",

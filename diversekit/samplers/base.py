@@ -46,6 +46,8 @@ class Sampler(ABC):
     """Whether draws are independent and identically distributed."""
     keeps_frequencies: bool = True
     """Whether an answer may come again, as a vote needs."""
+    exact_shares: bool = False
+    """Whether each draw fills a place of its own, so that a spare cannot stand in for another."""
 
     def __init__(self, *, expect: AnswerFormatLike | None = None) -> None:
         self.expect = None if expect is None else as_format(expect)
@@ -156,6 +158,31 @@ class Sampler(ABC):
                 message = "The reply did not follow the schema."
                 outcomes[at] = Failure(cause="unreadable", message=message, text=candidate.text)
         return outcomes
+
+
+class Wrapper(Sampler):
+    """A sampler that draws through one other sampler, and takes on its traits."""
+
+    def __init__(self, sampler: Sampler) -> None:
+        if not isinstance(sampler, Sampler):
+            raise ConfigError(f"{type(self).__name__} wraps a sampler, not {sampler!r:.80}.")
+        super().__init__(expect=sampler.expect)
+        self.sampler = sampler
+        self.default_n = sampler.default_n
+        self.exact_shares |= sampler.exact_shares
+
+    def check(self, params: Mapping[str, Any]) -> None:
+        self.sampler.check(params)
+
+    @property
+    def repeats_by_chance(self) -> bool:
+        return self.sampler.repeats_by_chance
+
+    async def with_answer(self, candidate: Candidate, request: DrawRequest) -> Candidate:
+        """A bare text has no answer yet, and a saved object comes back as plain JSON."""
+        if not self.expect or not (candidate.answer is None or self.expect.json_schema):
+            return candidate
+        return candidate.model_copy(update={"answer": await self.read_answer(candidate, request)})
 
 
 class SampleStream:

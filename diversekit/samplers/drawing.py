@@ -120,6 +120,8 @@ class DrawRequest:
     ledger: Ledger = field(repr=False)
     keep: Collection[str] = ()
     """`"repeat"` and `"refused"`, where a vote counts such responses and they must not fail."""
+    schema: dict[str, Any] | None = None
+    """A narrower schema to send in place of the answer format's."""
 
     @property
     def question(self) -> str:

@@ -54,7 +54,8 @@ class ModelSampler(Sampler):
         seen = () if not memory else [*memory.texts] if self.style.shows_all_seen else memory.recent
         if not self.expect:
             return Ask(request.messages, count, seen)
-        return Ask(request.messages, count, seen, self.expect.instruction, self.expect.json_schema)
+        schema = request.schema or self.expect.json_schema
+        return Ask(request.messages, count, seen, self.expect.instruction, schema)
 
     def keeps_repeats(self, request: DrawRequest) -> bool:
         """Whether a response that repeats another word for word still counts."""

@@ -5,7 +5,7 @@ import heapq
 import inspect
 import itertools
 import logging
-from collections.abc import AsyncGenerator, Callable, Hashable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Callable, Hashable, Iterator
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,7 +18,7 @@ from ...answers._parsing.json_values import canonical
 from ...answers.format import AnswerFormat
 from ...embeddings.local import EmbedderLike, as_embedder
 from ...errors import ConfigError, DiversekitError
-from ..base import Outcome, Sampler, unfinished
+from ..base import Outcome, Sampler, Wrapper, unfinished
 from ..drawing import DrawRequest
 from ..repeats import repeat
 from .index import Index
@@ -36,7 +36,7 @@ class _Kept:
     caught_up_to: int = 0
 
 
-class DistinctSampler(Sampler):
+class DistinctSampler(Wrapper):
     """Wraps a sampler, drops what repeats an earlier response in meaning, and draws more.
 
     Of two that are alike, the one drawn first stays, whichever arrives first. When only repeats
@@ -62,34 +62,23 @@ class DistinctSampler(Sampler):
         threshold: float | None = None,
         embedder: EmbedderLike | None = None,
     ) -> None:
-        if not isinstance(sampler, Sampler):
-            raise ConfigError(f"DistinctSampler wraps a sampler, not {sampler!r:.80}.")
+        super().__init__(sampler)
         if key is not None and (not callable(key) or inspect.iscoroutinefunction(key)):
             raise ConfigError(f"key must be a plain function of a candidate, not {key!r:.80}.")
         if threshold is None:
             threshold = DEFAULT_THRESHOLD
         if not isinstance(threshold, int | float) or not 0 < threshold <= 1:
             raise ConfigError(f"threshold must be above 0 and at most 1, not {threshold!r}.")
-        super().__init__(expect=sampler.expect)
-        self.sampler = sampler
         self.key = key
         self.threshold = threshold
         self.embedder = as_embedder(embedder)
-        self.default_n = sampler.default_n
-
-    def check(self, params: Mapping[str, Any]) -> None:
-        self.sampler.check(params)
-
-    @property
-    def repeats_by_chance(self) -> bool:
-        return self.sampler.repeats_by_chance
 
     async def draw(self, request: DrawRequest) -> AsyncGenerator[Outcome, None]:
         kept = request.memo(self._begin, request.question)
         await kept.index.prepare()
         await self._catch_up(kept, request)
         room = count = request.wanted
-        if room and request.ledger.top_up:
+        if room and request.ledger.top_up and not self.exact_shares:
             count = request.ledger.refill.enough_for(room)
 
         async def sift(batch: list[Candidate]) -> list[Outcome]:
@@ -119,15 +108,9 @@ class DistinctSampler(Sampler):
     async def _catch_up(self, kept: _Kept, request: DrawRequest) -> None:
         """Take in what the user and other samplers have added to `seen`."""
         if others := [c for c in request.seen[kept.caught_up_to :] if c.text not in kept.texts]:
-            typed = [await self._with_answer(candidate, request) for candidate in others]
+            typed = [await self.with_answer(candidate, request) for candidate in others]
             await kept.index.remember(await self._keys(typed))
         kept.caught_up_to = len(request.seen)
-
-    async def _with_answer(self, candidate: Candidate, request: DrawRequest) -> Candidate:
-        """A bare text has no answer yet, and a saved object comes back as plain JSON."""
-        if not self.expect or not (candidate.answer is None or self.expect.json_schema):
-            return candidate
-        return candidate.model_copy(update={"answer": await self.read_answer(candidate, request)})
 
     async def _keys(self, candidates: list[Candidate]) -> list[Hashable]:
         return await asyncio.to_thread(
