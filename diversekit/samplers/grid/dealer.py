@@ -60,7 +60,7 @@ class Dealer:
         first = self._in_perfect_order(attribute, period)
         if self._even[attribute] and counts[first] * size <= self._branches[()] and has_room(first):
             return first
-        values = filter(has_room, (*range(first, size), *range(first)))
+        values = [value % size for value in range(first, first + size) if has_room(value % size)]
         return min(values, key=lambda value: turn(counts[value], shares[value]))
 
     def _in_perfect_order(self, attribute: int, period: int) -> int:
