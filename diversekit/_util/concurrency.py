@@ -45,11 +45,9 @@ async def call_user(function: Callable[..., Any], *args: Any) -> Any:
 
 async def cancel_all(tasks: Iterable["asyncio.Future[Any]"]) -> None:
     """Cancel tasks and wait until they have closed their requests."""
-    tasks = list(tasks)
-    running = [task for task in tasks if task.cancel()]
-    ended = asyncio.gather(*tasks, return_exceptions=True)  # It also takes note of their errors.
-    if running:
-        await ended
+    # Cancelling a task that has ended only keeps its error from being logged.
+    if running := [task for task in tasks if task.cancel()]:
+        await asyncio.gather(*running, return_exceptions=True)
 
 
 async def gather(awaitables: Iterable[Awaitable[T]]) -> list[T]:
@@ -102,10 +100,12 @@ def merge(
     async def produce(put: Callable[[T], None]) -> None:
         running: set[asyncio.Task[None]] = set()
         finished: asyncio.Queue[asyncio.Task[None]] = asyncio.Queue()
+        ended = False
 
         def start(source: AsyncGenerator[Any, None], handle: Callable[[Any], None] = put) -> None:
-            running.add(task := asyncio.create_task(_drain(source, handle)))
-            task.add_done_callback(finished.put_nowait)
+            if not ended:  # A cancelled source of sources still gives those that it holds.
+                running.add(task := asyncio.create_task(_drain(source, handle)))
+                task.add_done_callback(finished.put_nowait)
 
         try:
             if isinstance(sources, AsyncGenerator):
@@ -117,45 +117,58 @@ def merge(
                 running.remove(task := await finished.get())
                 task.result()
         finally:
+            ended = True
             await cancel_all(running)
 
     return pushed(produce)
 
 
 def in_batches(
-    source: AsyncGenerator[T, None], work: Callable[[list[T]], Awaitable[Iterable[U]]]
-) -> AsyncGenerator[U, None]:
+    source: AsyncGenerator[T, None],
+    work: Callable[[list[T]], Awaitable[Iterable[U]]],
+    *,
+    most: int = _MOST_WAITING,
+    keep_rest: bool = False,
+) -> AsyncGenerator[T | U, None]:
     """Yield what `work` makes of the items that are waiting, while `source` keeps running.
 
-    However the source ends, the items that it gave are still worked through.
+    However the source ends, the items that it gave are still worked through. A cancellation
+    allows that only briefly, and with `keep_rest` then yields what is left as it came.
     """
 
-    async def produce(put: Callable[[U], None]) -> None:
+    async def produce(put: Callable[[T | U], None]) -> None:
         waiting: list[T] = []
-        worker: asyncio.Task[None] | None = None
+        worker: asyncio.Future[None] = asyncio.Future()
+        worker.set_result(None)
 
         async def work_through() -> None:
-            while waiting:
-                batch, waiting[:] = waiting[:], []
+            while batch := waiting[:most]:
                 for result in await work(batch):
                     put(result)
+                del waiting[: len(batch)]
 
-        patience = None
         try:
-            async with aclosing(source):
-                async for item in source:
-                    waiting.append(item)
-                    if worker is None or worker.done():
-                        _ = worker and worker.result()
-                        worker = asyncio.create_task(work_through())
-                    if len(waiting) >= _MOST_WAITING:
-                        await asyncio.shield(worker)
+            try:
+                async with aclosing(source):
+                    async for item in source:
+                        waiting.append(item)
+                        if worker.done():
+                            worker.result()
+                            worker = asyncio.create_task(work_through())
+                        if len(waiting) > _MOST_WAITING:
+                            await asyncio.shield(worker)
+            except Exception:
+                await asyncio.shield(worker)
+                raise
+            await asyncio.shield(worker)
         except asyncio.CancelledError:
-            patience = _GRACE_SECONDS
+            try:
+                await asyncio.wait([worker], timeout=_GRACE_SECONDS)
+            finally:
+                await cancel_all([worker])
+            for item in waiting if keep_rest else ():
+                put(item)
             raise
-        finally:
-            if worker:
-                await _finish(worker, patience)
 
     return pushed(produce)
 
@@ -164,16 +177,3 @@ async def _drain(source: AsyncGenerator[T, None], handle: Callable[[T], None]) -
     async with aclosing(source):
         async for item in source:
             handle(item)
-
-
-async def _finish(task: asyncio.Task[None], seconds: float | None) -> None:
-    """Wait for a task. After a cancellation, wait only briefly."""
-    try:
-        await asyncio.wait([task], timeout=seconds)
-    except asyncio.CancelledError:
-        await asyncio.wait([task], timeout=_GRACE_SECONDS)
-        raise
-    finally:
-        await cancel_all([task])
-    if seconds is None:
-        task.result()

@@ -143,21 +143,22 @@ class Sampler(ABC):
         return self.independent
 
     def _outcomes(self, request: DrawRequest) -> AsyncGenerator[Outcome | str, None]:
-        drawn = self.draw(request)
-        return in_batches(drawn, partial(self._read, request)) if self.expect else drawn
+        async def read(batch: list[Outcome | str]) -> list[Outcome]:
+            return [await self._read(item, request) for item in batch]
 
-    async def _read(self, request: DrawRequest, drawn: list[Outcome | str]) -> list[Outcome]:
-        outcomes = [Candidate(text=item) if isinstance(item, str) else item for item in drawn]
-        for at, candidate in enumerate(outcomes):
-            if isinstance(candidate, Failure) or "answer" in candidate.model_fields_set:
-                continue
-            answer = await self.read_answer(candidate, request)
-            outcomes[at] = candidate.model_copy(update={"answer": answer})
-            exempt = candidate.tool_calls or candidate.meta.get("refused")
-            if answer is None and self.expect and self.expect.json_schema and not exempt:
-                message = "The reply did not follow the schema."
-                outcomes[at] = Failure(cause="unreadable", message=message, text=candidate.text)
-        return outcomes
+        drawn = self.draw(request)
+        return in_batches(drawn, read, most=1, keep_rest=True) if self.expect else drawn
+
+    async def _read(self, item: Outcome | str, request: DrawRequest) -> Outcome:
+        candidate = Candidate(text=item) if isinstance(item, str) else item
+        if isinstance(candidate, Failure) or "answer" in candidate.model_fields_set:
+            return candidate
+        answer = await self.read_answer(candidate, request)
+        exempt = candidate.tool_calls or candidate.meta.get("refused")
+        if answer is None and self.expect and self.expect.json_schema and not exempt:
+            message = "The reply did not follow the schema."
+            return Failure(cause="unreadable", message=message, text=candidate.text)
+        return candidate.model_copy(update={"answer": answer})
 
 
 class Wrapper(Sampler):

@@ -21,7 +21,8 @@ T = TypeVar("T")
 
 MAX_N = 100_000
 _FIRST_BATCH, _MAX_ROUND = 64, 1024
-# So many failures of one kind, before any success, show that every draw will end that way.
+# So many failures, before any success, show that every draw will fail. Of several kinds, the
+# least telling one sets the number.
 _CONCLUSIVE = {"RequestRejectedError": 1, "refused": 2}
 _CONCLUSIVE |= dict.fromkeys(("cut_off", "filtered", "empty", "unreadable"), 5)
 _SHORT = Failure(cause="short", message="The model gave fewer responses than were asked for.")
@@ -64,10 +65,8 @@ class Refill:
 
     @property
     def strikes_every_draw(self) -> bool:
-        if self.found or len(self.misses) != 1:
-            return False
-        [(cause, count)] = self.misses.items()
-        return count >= _CONCLUSIVE.get(cause, MAX_N)
+        needed = max((_CONCLUSIVE.get(cause, MAX_N) for cause in self.misses), default=1)
+        return not self.found and self.misses.total() >= needed
 
     @property
     def hopeless(self) -> bool:

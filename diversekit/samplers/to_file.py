@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from .._types.candidate import Candidate
-from .._types.messages import Prompt, as_messages
+from .._types.messages import Prompt, as_messages, question_of
 from .._types.samples import Samples, lines_to_append, read_samples, write_samples
 from .._types.usage import Usage
 from .._util.concurrency import cancel_all
 from .._util.digest import digest
 from .._util.journal import Job, Journal, described, first_change
 from .._util.storage import StrPath, file_errors
+from ..answers.format import AnswerFormat
 from ..errors import StorageError, check_count
 from .base import Sampler
 from .drawing import MAX_N
@@ -54,9 +55,11 @@ async def sample_to_file(
 
     async with Journal(path, lock=path.with_name(f".{path.name}.lock")) as journal:
         earlier, identity = await asyncio.to_thread(_earlier, path, job, messages)
-        if sampler.expect and sampler.expect.json_schema:  # Objects were stored as plain JSON.
-            typed = [c.model_copy(update={"answer": await sampler.expect.read(c)}) for c in earlier]
-            earlier = replace(earlier, candidates=typed)
+        if sampler.expect:
+            stored = earlier
+            earlier = await _with_answers(stored, sampler.expect, question_of(messages))
+            if earlier.answers.count(None) < stored.answers.count(None):
+                await asyncio.to_thread(write_samples, earlier, path, job=identity)
         if len(earlier) >= n:
             return earlier
         drawing = sampler.start(prompt, seen=earlier, seed=seed)
@@ -83,6 +86,20 @@ async def sample_to_file(
             await journal.flush()
             await asyncio.to_thread(write_samples, earlier + drawing.so_far(), path, job=identity)
     return earlier + drawing.result()
+
+
+async def _with_answers(samples: Samples, expect: AnswerFormat, question: str) -> Samples:
+    """Read what Ctrl-C left unread, and the objects, which were stored as plain JSON."""
+    candidates = []
+    for candidate in samples:
+        if candidate.answer is None or expect.json_schema:
+            answer = await expect.read_or_abstain(candidate, question)
+            unread = candidate.answer is None and not candidate.tool_calls
+            if unread and answer is None and expect.json_schema:
+                continue  # It breaks the schema, so it would not have been kept.
+            candidate = candidate.model_copy(update={"answer": answer})
+        candidates.append(candidate)
+    return replace(samples, candidates=candidates)
 
 
 def _without_caps(settings: Any) -> Any:

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 from contextlib import suppress
+from functools import partial
 
 import pytest
 
@@ -19,7 +20,11 @@ from diversekit import (
     Reply,
     RequestRejectedError,
     Sampler,
+    Samples,
+    SelfConsistency,
 )
+from diversekit._util import concurrency
+from diversekit.samplers import sample_to_file
 from diversekit.testing import ScriptedLLM
 
 ONLY_THINKING = Reply(text="<think>Let me see. First", finish_reason="length")
@@ -157,3 +162,65 @@ async def test_a_longer_list_buys_only_what_the_cache_lacks(tmp_path):
         [*"ab"],
     ]
     assert len(llm.calls) == 2
+
+
+async def test_useless_replies_of_several_kinds_end_a_vote_after_one_round():
+    cut_off = Reply(text="It was a dark", finish_reason="length")
+    llm = ScriptedLLM(itertools.cycle([ONLY_THINKING, "", cut_off]))
+    with pytest.raises(NoCandidatesError, match="max_tokens"):
+        await SelfConsistency(ParallelSampler(llm)).select("Sum?", 40)
+    assert len(llm.calls) == 1
+
+
+async def test_a_cancellation_keeps_the_replies_that_a_slow_reader_has_not_reached(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(concurrency, "_GRACE_SECONDS", 0.01)
+    stuck, path = asyncio.Event(), tmp_path / "set.jsonl"
+
+    class Slow(NumberAnswer):
+        async def read(self, reply, question=""):
+            if reply.text == "3" and not stuck.is_set():
+                stuck.set()
+                await asyncio.Future()
+            return await super().read(reply, question)
+
+    llm = ScriptedLLM(map(str, itertools.count()))
+    sampler = ParallelSampler(llm, expect=Slow())
+    job = partial(sample_to_file, sampler, "Hi", path, n=6, settings={"model": "any"})
+    writing = asyncio.create_task(job())
+    await stuck.wait()
+    await concurrency.cancel_all([writing])
+    assert Samples.load(path).texts == [*"012345"]
+    assert Samples.load(path).answers == [0, 1, 2, None, None, None]
+    assert (await job()).answers == Samples.load(path).answers == [*range(6)]
+    assert len(llm.calls) == 1
+
+
+async def test_a_stream_gives_a_candidate_before_the_next_is_read():
+    async def read(text):
+        return text if text == "a" else await asyncio.Future()
+
+    async with ParallelSampler(ScriptedLLM([*"ab"]), expect=read).stream("Hi", n=2) as stream:
+        assert (await asyncio.wait_for(anext(stream), 30)).answer == "a"
+
+
+async def test_a_cancellation_starts_no_further_source():
+    planning, started = asyncio.Event(), []
+
+    async def writer():
+        started.append("a request")
+        yield
+
+    async def plan():
+        try:
+            planning.set()
+            await asyncio.Future()
+        except asyncio.CancelledError:
+            yield writer()  # A direction that had arrived.
+            raise
+
+    merging = asyncio.ensure_future(anext(concurrency.merge(plan())))
+    await planning.wait()
+    await concurrency.cancel_all([merging])
+    assert not started
