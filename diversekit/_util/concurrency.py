@@ -173,6 +173,30 @@ def in_batches(
     return pushed(produce)
 
 
+async def in_turn(
+    source: AsyncGenerator[T, None], work: Callable[[T], Awaitable[U]]
+) -> AsyncGenerator[T | U, None]:
+    """For `work` that seldom waits, and so is not worth the tasks of `in_batches`.
+
+    A cancellation that strikes `work` leaves that item as it came, and is passed on to `source`,
+    which then gives the items that it holds.
+    """
+    postponed = False
+    async with aclosing(source):
+        async for item in source:
+            result: T | U = item
+            try:
+                result = await work(item)
+            except asyncio.CancelledError:
+                task = asyncio.current_task()
+                assert task
+                task.uncancel()
+                postponed = task.cancel()
+            yield result
+        if postponed:
+            await asyncio.sleep(0)  # The source ended without waiting, so it strikes here.
+
+
 async def _drain(source: AsyncGenerator[T, None], handle: Callable[[T], None]) -> None:
     async with aclosing(source):
         async for item in source:

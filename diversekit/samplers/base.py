@@ -9,7 +9,7 @@ from typing import Any, Never, Self, TypeAlias, TypedDict, Unpack
 from .._types.candidate import Candidate, Failure, Reply
 from .._types.messages import Prompt, as_messages
 from .._types.samples import Cursor, Samples
-from .._util.concurrency import in_batches, pushed
+from .._util.concurrency import in_batches, in_turn, pushed
 from .._util.describe import describe
 from .._util.digest import digest
 from .._util.sync import run_sync
@@ -143,11 +143,15 @@ class Sampler(ABC):
         return self.independent
 
     def _outcomes(self, request: DrawRequest) -> AsyncGenerator[Outcome | str, None]:
-        async def read(batch: list[Outcome | str]) -> list[Outcome]:
+        async def read_all(batch: list[Outcome | str]) -> list[Outcome]:
             return [await self._read(item, request) for item in batch]
 
-        drawn = self.draw(request)
-        return in_batches(drawn, read, most=1, keep_rest=True) if self.expect else drawn
+        drawn, expect = self.draw(request), self.expect
+        if expect is None:
+            return drawn
+        if expect.slow or type(expect).read is not AnswerFormat.read:
+            return in_batches(drawn, read_all, most=1, keep_rest=True)
+        return in_turn(drawn, partial(self._read, request=request))
 
     async def _read(self, item: Outcome | str, request: DrawRequest) -> Outcome:
         candidate = Candidate(text=item) if isinstance(item, str) else item

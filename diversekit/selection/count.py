@@ -112,9 +112,15 @@ class Steps:
         self._groupings[action].add(answer, position)
 
 
+def _words(text: str) -> set[str]:
+    pieces = set(text.casefold().split())
+    plain = set(filter(str.isalnum, pieces))  # Most are, and the pattern is slow.
+    return plain.union(re.findall(r"\w+", " ".join(pieces - plain)))
+
+
 def most_typical(tied: Sequence[Group], groups: Sequence[Group]) -> Group:
     """Of the `tied`, the first with the highest cosine similarity to all, as sets of words."""
-    bags = {g.members[0]: {*re.findall(r"\w+", str(g.answer).casefold())} or {""} for g in groups}
+    bags = {g.members[0]: _words(str(g.answer)) or {""} for g in groups}
     totals: dict[str, float] = defaultdict(float)
     for group, bag in zip(groups, bags.values(), strict=True):
         share = group.votes / math.sqrt(len(bag))

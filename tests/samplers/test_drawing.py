@@ -2,12 +2,14 @@
 
 import asyncio
 import itertools
+import threading
 from contextlib import suppress
 from functools import partial
 
 import pytest
 
 from diversekit import (
+    AnswerFormat,
     DistinctSampler,
     EnumerationSampler,
     Failure,
@@ -130,6 +132,7 @@ async def test_a_sampler_can_yield_a_failure():
     [
         ParallelSampler,
         lambda llm: ParallelSampler(llm, expect=str.upper),
+        lambda llm: ParallelSampler(llm, expect=NumberAnswer()),
         lambda llm: MixtureSampler([ParallelSampler(llm), ParallelSampler(llm)]),
         lambda llm: DistinctSampler(ParallelSampler(llm), threshold=1),
     ],
@@ -224,3 +227,22 @@ async def test_a_cancellation_starts_no_further_source():
     await planning.wait()
     await concurrency.cancel_all([merging])
     assert not started
+
+
+@pytest.mark.parametrize("max_n", [1, 8])
+async def test_a_cancellation_while_a_long_reply_is_read_loses_none(max_n):
+    loop, released = asyncio.get_running_loop(), threading.Event()
+
+    class Interrupted(AnswerFormat):
+        def extract(self, reply, question=""):
+            if not timeout.expired():
+                loop.call_soon_threadsafe(lambda: timeout.expired() or timeout.reschedule(0))
+                released.wait()
+
+    llm = ScriptedLLM("long" * 5000, max_n=max_n)
+    drawing = ParallelSampler(llm, expect=Interrupted()).start("Hi")
+    with pytest.raises(TimeoutError):
+        async with asyncio.timeout(None) as timeout:
+            await drawing.fill(8)
+    released.set()
+    assert len(drawing.candidates) == llm.usage.output_tokens > 0
