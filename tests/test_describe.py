@@ -57,6 +57,9 @@ EDITS = [
         "2",
     ),
     ("class E(enum.Enum):\n A = 1\n B = 2\ne = E.@@\nf = lambda c: e.value", "A", "B"),
+    ("class A:\n def __init__(self): self.w = @@\nf = lambda c: A().w", "1", "2"),
+    ("class A:\n def __len__(self): return @@\na = A(); f = lambda c: len(a)", "1", "2"),
+    ("@dataclasses.dataclass(frozen=True)\nclass A:\n w: int = @@\nf = lambda c: A().w", "1", "2"),
 ]
 STATEFUL = [
     "log = []\nf = lambda c: log.append(c.text)",

@@ -31,7 +31,9 @@ def behaviour_of(value: Any) -> Any:
         return {
             name: _unwrapped(member)
             for name, member in members.items()
-            if name == "__call__" or not (name.startswith(("__", "_abc_")) or name in state)
+            if not (name.startswith(("__", "_abc_")) or name in state)
+            or name == "__call__"
+            or (inspect.isfunction(member) and is_users(member) and "init__" not in name)
         }
     if not isinstance(value, FunctionType):  # A bound method, a built-in or a cached function.
         function = value.__func__ if isinstance(value, MethodType) else None
@@ -44,9 +46,12 @@ def behaviour_of(value: Any) -> Any:
         return {name: item for name, item in used.items() if callable(item)}
     names, read = _names(code), {s.argval for s in _steps(code) if s.opname == "LOAD_GLOBAL"}
     used |= {name: value.__globals__[name] for name in read & value.__globals__.keys()}
-    for name, module in list(used.items()):
-        if isinstance(module, ModuleType) and is_users(module):
-            used[name] = {n: member for n, member in vars(module).items() if n in names}
+    for name, item in list(used.items()):
+        if isinstance(item, ModuleType) and is_users(item):
+            used[name] = {n: member for n, member in vars(item).items() if n in names}
+        elif isinstance(item, type) and is_users(item) and name != "__class__":
+            # An object that is yet to be made has no attributes to stand for its constructor.
+            used[name] = item, [getattr(item, n, None) for n in ("__init__", "__post_init__")]
     state = _state(code)
     inputs = {name: used[name] for name in used.keys() - state}
     return code, value.__defaults__, value.__kwdefaults__, inputs
