@@ -72,6 +72,8 @@ class TransientError(LLMError):
 
     retry_after: float | None = None
     """Seconds that the provider asked us to wait."""
+    may_be_billed: bool = False
+    """Whether the model may have done the work, as when the connection drops."""
 
 
 class FatalError(LLMError):

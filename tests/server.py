@@ -44,6 +44,8 @@ class Refusal:
     status: int
     message: str = "no"
     headers: dict = field(default_factory=dict)
+    fields: dict = field(default_factory=dict)
+    """More of the error's body."""
 
 
 @dataclass
@@ -67,6 +69,7 @@ class Server:
     `reply(received)` gives one choice's text or `Choice`. `fault(received)` gives `None`, a
     `Refusal`, or one of "hang", "reset", "garbage", "no_choices", "one_choice", "no_usage",
     "cut_stream" and "stall_stream". The last two strike after half of the stream.
+    `details` and `prompt_cache` are as in `wire_formats`.
     """
 
     def __init__(self, slots=10_000):
@@ -77,6 +80,12 @@ class Server:
         self.on_sent = lambda received, choices, usage: None
         self.seconds_per_piece = 0
         self.max_n = None
+        self.details = {}
+        self.prompt_tokens = lambda received: len(received.prompt.split()) + 1
+        self.prompt_cache = None
+        self.is_vllm = True
+        """Other servers ignore vLLM's own stream options."""
+        self.other_paths = []
         self.requests = []
         self.input_tokens = self.output_tokens = 0
         """As reported in responses that were sent whole."""
@@ -92,9 +101,11 @@ class Server:
         self.fault = lambda received: next(queue, None)
 
     def llm(self, route="hosted_vllm", **options):
+        """`route` is a key of `ROUTES`, or a whole model name."""
         from diversekit import LLM
 
-        model, path = ROUTES[route]
+        model, path = ROUTES.get(route.partition("/")[0], (route, "/v1"))
+        model = route if "/" in route else model
         return LLM(model, **{"api_base": self.url + path, "api_key": "sk-test-key"} | options)
 
     def __enter__(self):
@@ -139,6 +150,7 @@ class Server:
 
     async def _handle(self, request):
         if not (wire := wire_formats.for_path(request.path)):
+            self.other_paths.append(request.path)
             return web.json_response({}, status=404)
         body = json.loads(await request.content.read())
         n = body.get("n") or body.get("generationConfig", {}).get("candidate_count") or 1
@@ -157,9 +169,10 @@ class Server:
             self.in_flight -= 1
 
     async def _respond(self, request, received, wire):
-        fault = self.fault(received)
+        objection = wire.objection(received.body)
+        fault = Refusal(400, objection) if objection else self.fault(received)
         if isinstance(fault, Refusal):
-            error = {"error": {"message": fault.message, "code": fault.status}}
+            error = {"error": {"message": fault.message, "code": fault.status, **fault.fields}}
             return web.json_response(error, status=fault.status, headers=fault.headers)
         if fault == "hang":
             await asyncio.Event().wait()
@@ -173,15 +186,28 @@ class Server:
         choices = [self.reply(received) for _ in range(count)]
         choices = [c if isinstance(c, Choice) else Choice(c) for c in choices]
         written = sum(len((choice.text or "").split()) for choice in choices)
-        usage = None if fault == "no_usage" else (len(received.prompt.split()) + 1, written)
+        read, entries = self.prompt_tokens(received), set()
+        details = (
+            self.details | {"hidden": self.details["hidden"] * count}
+            if "hidden" in self.details
+            else self.details
+        )
+        details = details | ({"model": model} if (model := received.body.get("model")) else {})
+        if self.prompt_cache:
+            read, from_cache, entries = self.prompt_cache.read(received.body)
+            details |= from_cache
+        usage = None if fault == "no_usage" else (read, written + details.get("hidden", 0))
         if wait := self.latency(received):
             await (wait if inspect.isawaitable(wait) else asyncio.sleep(wait))
+        if entries:
+            self.prompt_cache.entries |= entries
         if not received.stream:
-            response = web.json_response(wire.whole(choices, usage))
+            response = web.json_response(wire.whole(choices, usage, details))
         else:
             response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
             await response.prepare(request)
-            events = list(wire.events(choices[0] if choices else Choice(""), usage))
+            asked = received.body if self.is_vllm else {"stream_options": {"include_usage": True}}
+            events = list(wire.events(choices[0] if choices else Choice(""), usage, details, asked))
             if fault in ("cut_stream", "stall_stream"):
                 del events[len(events) // 2 :]
             for event in events:

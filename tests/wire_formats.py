@@ -1,7 +1,14 @@
-"""Each provider's response body, whole and streamed."""
+"""Each provider's response body, whole and streamed, and the requests that it rejects.
+
+`usage` is the input and output tokens. `details` may hold the parts of them that were "cached",
+"written" to the cache and "hidden" as reasoning, and OpenRouter's "cost".
+"""
 
 import json
 import re
+from itertools import pairwise
+
+NO_DETAILS: dict = {}
 
 
 def for_path(path):
@@ -24,17 +31,70 @@ def event(data, name=None):
     return (f"event: {name}\n" if name else "") + f"data: {json.dumps(data)}\n\n"
 
 
-class OpenAI:
+def objects_in(value):
+    if isinstance(value, dict):
+        yield value
+        value = list(value.values())
+    for item in value if isinstance(value, list) else ():
+        yield from objects_in(item)
+
+
+class Wire:
     @staticmethod
-    def body(kind, choices, usage):
-        body = {"id": "1", "object": kind, "created": 1, "model": "gpt-4o-mini", "choices": choices}
+    def objection(request):
+        """Why the provider would answer this request with a 400, if it would."""
+
+
+class OpenAI(Wire):
+    """Also Azure's, DeepSeek's, OpenRouter's and vLLM's format."""
+
+    @staticmethod
+    def objection(request):
+        model, shape = request.get("model", ""), request.get("response_format") or {}
+        if not model.startswith(("gpt", "deepseek")):
+            return None
+        if "stream_interval" in request:
+            return "Unrecognized request argument supplied: stream_interval"
+        if shape.get("type") == "json_object" and "json" not in str(request["messages"]).lower():
+            return "'messages' must contain the word 'json' to use 'response_format' 'json_object'."
+        if not (spec := shape.get("json_schema")):
+            return None
+        if model.startswith("deepseek"):
+            return "This response_format type is unavailable now"
+        loose = [
+            each
+            for each in objects_in(spec["schema"])
+            if each.get("type") == "object"
+            and (
+                each.get("additionalProperties") is not False
+                or {*each.get("required", ())} != {*each.get("properties", ())}
+            )
+        ]
+        if spec["schema"].get("type") != "object" or (spec.get("strict") and loose):
+            return f"Invalid schema for response_format '{spec['name']}'"
+        return None
+
+    @staticmethod
+    def body(kind, choices, usage, details=NO_DETAILS):
+        model = details.get("model", "gpt-4o-mini")
+        body = {"id": "1", "object": kind, "created": 1, "model": model, "choices": choices}
         if usage:
             names = ("prompt_tokens", "completion_tokens", "total_tokens")
             body["usage"] = dict(zip(names, (*usage, sum(usage)), strict=True))
+            if details.keys() - {"model"}:
+                body["usage"] |= {
+                    "prompt_tokens_details": {
+                        "cached_tokens": details.get("cached", 0),
+                        "cache_write_tokens": details.get("written", 0),
+                    },
+                    "completion_tokens_details": {"reasoning_tokens": details.get("hidden", 0)},
+                }
+            if "cost" in details:
+                body["usage"]["cost"] = details["cost"]
         return body
 
     @classmethod
-    def whole(cls, choices, usage):
+    def whole(cls, choices, usage, details=NO_DETAILS):
         listed = [
             {
                 "index": index,
@@ -50,38 +110,60 @@ class OpenAI:
             }
             for index, choice in enumerate(choices)
         ]
-        return cls.body("chat.completion", listed, usage)
+        return cls.body("chat.completion", listed, usage, details)
 
     @classmethod
-    def events(cls, choice, usage):
-        def chunk(delta, finish=None):
-            choices = [{"index": 0, "delta": delta, "finish_reason": finish}]
-            return event(cls.body("chat.completion.chunk", choices, None))
+    def events(cls, choice, usage, details=NO_DETAILS, request=NO_DETAILS):
+        """Usage comes last, and only on request. vLLM can add it to every chunk."""
+        options, step = request.get("stream_options") or {}, request.get("stream_interval", 1)
+        words = pieces(choice.text)
 
-        yield chunk({"role": "assistant", **choice.message})
-        yield from (chunk({"content": piece}) for piece in pieces(choice.text))
-        yield chunk({}, choice.finish)
-        if usage:
-            yield event(cls.body("chat.completion.chunk", [], usage))
+        def chunk(delta, written, finish=None):
+            choices = [{"index": 0, "delta": delta, "finish_reason": finish}]
+            so_far = usage and options.get("continuous_usage_stats") and (usage[0], written)
+            return event(cls.body("chat.completion.chunk", choices, so_far, details))
+
+        yield chunk({"role": "assistant", **choice.message}, 0)
+        for start, end in pairwise([0, *range(1, len(words), step), len(words)]):
+            yield chunk({"content": "".join(words[start:end])}, end)
+        yield chunk({}, len(words), choice.finish)
+        if usage and options.get("include_usage"):
+            yield event(cls.body("chat.completion.chunk", [], usage, details))
         yield "data: [DONE]\n\n"
 
 
-class Anthropic:
+class Anthropic(Wire):
     @staticmethod
-    def whole(choices, usage):
+    def objection(request):
+        blocks = list(objects_in([request.get(key) for key in ("tools", "system", "messages")]))
+        if sum("cache_control" in block for block in blocks) > 4:
+            return "A maximum of 4 blocks with cache_control may be provided."
+        if any(block.get("type") == "text" and not block["text"].strip() for block in blocks):
+            return "messages: text content blocks must contain non-whitespace text"
+        return None
+
+    @staticmethod
+    def whole(choices, usage, details=NO_DETAILS):
+        cached, written = details.get("cached", 0), details.get("written", 0)
+        finish = choices[0].finish
         return {
             "id": "1",
             "type": "message",
             "role": "assistant",
-            "model": "claude-sonnet-4-5",
+            "model": details.get("model", "claude-sonnet-4-5"),
             "content": [{"type": "text", "text": choice.text} for choice in choices[:1]],
-            "stop_reason": "max_tokens" if choices[0].finish == "length" else "end_turn",
-            "usage": {"input_tokens": usage[0], "output_tokens": usage[1]},
+            "stop_reason": {"length": "max_tokens", "stop": "end_turn"}.get(finish, finish),
+            "usage": {
+                "input_tokens": usage[0] - cached - written,
+                "cache_read_input_tokens": cached,
+                "cache_creation_input_tokens": written,
+                "output_tokens": usage[1],
+            },
         }
 
     @classmethod
-    def events(cls, choice, usage):
-        whole = cls.whole([choice], (usage[0], 0))
+    def events(cls, choice, usage, details=NO_DETAILS, request=NO_DETAILS):
+        whole = cls.whole([choice], (usage[0], 0), details)
         steps = [
             ("message_start", {"message": whole | {"content": [], "stop_reason": None}}),
             ("content_block_start", {"index": 0, "content_block": {"type": "text", "text": ""}}),
@@ -102,28 +184,37 @@ class Anthropic:
         return (event({"type": name, **data}, name) for name, data in steps)
 
 
-class Gemini:
+class Gemini(Wire):
     @staticmethod
-    def whole(choices, usage):
+    def whole(choices, usage, details=NO_DETAILS):
         candidates = [
             {"index": index, "content": {"role": "model", "parts": [{"text": choice.text}]}}
-            | {"finishReason": "MAX_TOKENS" if choice.finish == "length" else "STOP"}
+            | {"finishReason": "MAX_TOKENS" if choice.finish == "length" else choice.finish.upper()}
             for index, choice in enumerate(choices)
         ]
         names = ("promptTokenCount", "candidatesTokenCount", "totalTokenCount")
         counts = dict(zip(names, (*usage, sum(usage)), strict=True))
+        if hidden := details.get("hidden"):
+            counts |= {"thoughtsTokenCount": hidden, "candidatesTokenCount": usage[1] - hidden}
+        if cached := details.get("cached"):
+            counts["cachedContentTokenCount"] = cached
+        if choices and choices[0].finish == "blocked":
+            return {
+                "promptFeedback": {"blockReason": "PROHIBITED_CONTENT"},
+                "usageMetadata": counts,
+            }
         return {"candidates": candidates, "usageMetadata": counts}
 
     @classmethod
-    def events(cls, choice, usage):
+    def events(cls, choice, usage, details=NO_DETAILS, request=NO_DETAILS):
         for text in pieces(choice.text):
             yield event({"candidates": [{"content": {"role": "model", "parts": [{"text": text}]}}]})
-        yield event(cls.whole([type(choice)("", choice.finish)], usage))
+        yield event(cls.whole([type(choice)("", choice.finish)], usage, details))
 
 
-class Ollama:
+class Ollama(Wire):
     @staticmethod
-    def whole(choices, usage):
+    def whole(choices, usage, details=NO_DETAILS):
         return {
             "model": "llama3",
             "message": {"role": "assistant", "content": choices[0].text},
@@ -134,8 +225,42 @@ class Ollama:
         }
 
     @classmethod
-    def events(cls, choice, usage):
+    def events(cls, choice, usage, details=NO_DETAILS, request=NO_DETAILS):
         for text in pieces(choice.text):
             message = {"role": "assistant", "content": text}
             yield json.dumps({"model": "llama3", "message": message, "done": False}) + "\n"
-        yield json.dumps(cls.whole([type(choice)("", choice.finish)], usage)) + "\n"
+        yield json.dumps(cls.whole([type(choice)("", choice.finish)], usage, details)) + "\n"
+
+
+class PromptCache:
+    """Anthropic's rules, with a word for a token.
+
+    A prefix is cached only at a marked block, from `least` tokens on. A mark also finds an entry
+    up to 20 blocks before it. An entry exists once the response that writes it has begun.
+    """
+
+    def __init__(self, least=1024):
+        self.least, self.entries = least, set()
+        self.paid = 0.0
+        """In uncached input tokens: a write counts 1.25, and a read 0.1."""
+
+    def read(self, request):
+        """The input tokens, their details, and the entries to add when the response begins."""
+        turns = [{"role": "system", "content": request.get("system") or []}, *request["messages"]]
+        key, size, prefixes, marks = str(request.get("tools")), 0, [], []
+        for turn in turns:
+            content = turn["content"]
+            for block in [{"text": content}] if isinstance(content, str) else content:
+                text = block.get("text", "")
+                key, size = hash((key, turn["role"], text)), size + len(text.split())
+                if (
+                    block.keys() & {"cache_control", "prompt_cache_breakpoint"}
+                    and size >= self.least
+                ):
+                    marks.append(len(prefixes))
+                prefixes.append((key, size))
+        near = [prefix for mark in marks for prefix in prefixes[max(0, mark - 20) : mark + 1]]
+        cached = max((tokens for key, tokens in near if key in self.entries), default=0)
+        written = prefixes[marks[-1]][1] - cached if marks else 0
+        self.paid += size - 0.9 * cached + 0.25 * written
+        return size, {"cached": cached, "written": written}, {prefixes[mark][0] for mark in marks}

@@ -15,10 +15,16 @@ class Usage(Record):
     input_tokens: int = 0
     output_tokens: int = 0
     """Generated tokens, thinking included."""
+    reasoning_tokens: int = 0
+    """The part of `output_tokens` that was thinking, where the provider counts it."""
+    cached_tokens: int = 0
+    """The part of `input_tokens` that the provider read from its prompt cache."""
     cost: float | None = 0.0
     """US dollars, or `None` if the price of any call is unknown."""
+    estimated_cost: float = 0.0
+    """The part of `cost` that is a cautious estimate, for calls whose usage never came back."""
     unmetered_calls: int = 0
-    """The part of `calls` whose usage never came back, so the tokens and cost leave it out."""
+    """The part of `calls` whose usage never came back, so the token counts leave it out."""
     cache_hits: int = 0
     """Replies that came from the cache, at no cost."""
 
@@ -31,7 +37,10 @@ class Usage(Record):
             calls=self.calls + other.calls,
             input_tokens=self.input_tokens + other.input_tokens,
             output_tokens=self.output_tokens + other.output_tokens,
+            reasoning_tokens=self.reasoning_tokens + other.reasoning_tokens,
+            cached_tokens=self.cached_tokens + other.cached_tokens,
             cost=None if self.cost is None or other.cost is None else self.cost + other.cost,
+            estimated_cost=self.estimated_cost + other.estimated_cost,
             unmetered_calls=self.unmetered_calls + other.unmetered_calls,
             cache_hits=self.cache_hits + other.cache_hits,
         )
@@ -39,16 +48,21 @@ class Usage(Record):
     def __str__(self) -> str:
         parts = [
             f"{self.calls:,} call{'' if self.calls == 1 else 's'}",
-            f"{self.input_tokens:,} tokens in",
-            f"{self.output_tokens:,} out",
+            f"{self.input_tokens:,} tokens in" + _part(self.cached_tokens, "cached"),
+            f"{self.output_tokens:,} out" + _part(self.reasoning_tokens, "thinking"),
         ]
         if self.cost:
-            parts.append(f"${self.cost:.4f}" if self.cost >= 0.001 else f"${self.cost:.6f}")
+            about = "about " if self.estimated_cost else ""
+            parts.append(f"{about}${self.cost:.{4 if self.cost >= 0.001 else 6}f}")
         if self.unmetered_calls:
             parts.append(f"{self.unmetered_calls:,} without usage")
         if self.cache_hits:
             parts.append(f"{self.cache_hits:,} from the cache")
         return ", ".join(parts)
+
+
+def _part(tokens: int, kind: str) -> str:
+    return f" ({tokens:,} {kind})" if tokens else ""
 
 
 class Meter:

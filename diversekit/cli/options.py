@@ -31,6 +31,7 @@ _MODEL_OPTIONS = (
     ),
     click.option("--temperature", type=float, help="Not sent unless given."),
     click.option("--max-tokens", type=int, help="The most tokens in one reply."),
+    click.option("--thinking/--no-thinking", default=None, help="By default, as the model does."),
     click.option("--param", multiple=True, metavar="NAME=VALUE", help="Any other model parameter."),
     click.option("--rpm", type=int, help="The most requests a minute."),
     click.option("--tpm", type=int, help="The most tokens a minute."),
@@ -45,7 +46,16 @@ _MODEL_OPTIONS = (
     ),
     click.option("--verbose", "-v", count=True, help="Log each call. Twice: with its text too."),
 )
-_SETTINGS = ("temperature", "max_tokens", "rpm", "tpm", "max_concurrency", "timeout", "cache")
+_SETTINGS = (
+    "temperature",
+    "max_tokens",
+    "thinking",
+    "rpm",
+    "tpm",
+    "max_concurrency",
+    "timeout",
+    "cache",
+)
 
 expect_option = click.option(
     "--expect",

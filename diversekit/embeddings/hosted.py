@@ -42,7 +42,7 @@ class HostedEmbedder:
         **options: Any,
     ) -> None:
         check_count("batch_size", batch_size)
-        endpoint = Endpoint.checked(model, api_base, api_key)
+        endpoint = Endpoint.checked(model, api_base, api_key, options)
         if endpoint.is_local:
             raise ConfigError("For a model that runs in process, use LocalEmbedder.")
         price = None if usd_per_million is None else (usd_per_million, 0.0)
@@ -91,20 +91,26 @@ class _Zero(int):
 class _EmbeddingTransport(LiteLLMTransport):
     """Takes a call's messages as the texts, and gives their vectors in one reply."""
 
+    def _set_up(self) -> None:
+        super()._set_up()
+        self.min_cached_tokens = None
+
+    def _model_name(self) -> str:
+        return self._endpoint.model
+
     async def check(self, params: Mapping[str, Any]) -> None:
         """LiteLLM's rules for chat parameters do not apply."""
 
-    async def send(self, call: Call) -> Completion:
-        arguments = await self._arguments(call)
+    async def _send(self, call: Call, arguments: dict[str, Any]) -> Completion:
         arguments["max_retries"] = _Zero()
         texts = arguments["input"] = [message["content"] for message in arguments.pop("messages")]
         try:
-            response = await (self._router or self._route.litellm).aembedding(**arguments)
+            response = await self._route.litellm.aembedding(**arguments)
             items = sorted(response.data, key=lambda item: item["index"])
             vectors = [item["embedding"] for item in items]
         except Exception as error:
             # Not chained: a server may have echoed the key into LiteLLM's error.
-            raise translate(error, self._endpoint, call.params) from None
+            raise translate(error, self._endpoint, self._secrets(call, arguments)) from None
         if len(vectors) != len(texts) or len({len(vector or ()) for vector in vectors}) > 1:
             raise TransientError(f"{self._endpoint} did not give one vector for each text.")
         tokens = getattr(response.usage, "prompt_tokens", None)

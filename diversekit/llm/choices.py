@@ -17,6 +17,7 @@ Request: TypeAlias = Callable[[range], Awaitable[tuple[list[Reply], int]]]
 
 RETEST_EVERY = 64
 _NAMES_N = re.compile(r"(?<![\w\\/-])n(?![\w/-])|n_cmpl|candidate_?count|multiple candidates", re.I)
+_TOO_LARGE = re.compile(r"Limit (\d+), Requested ([1-9]\d*)")
 
 
 class ChoiceCap:
@@ -113,10 +114,17 @@ async def _request_some(slots: range, request: Request, cap: ChoiceCap) -> list[
         except RequestRejectedError as error:
             if size == 1:
                 raise
-            numbers = re.findall(r"\b\d{1,3}\b", str(error)) if _NAMES_N.search(str(error)) else []
-            size = max((int(number) for number in numbers if 0 < int(number) < size), default=1)
+            size = _allowed_by(str(error), size)
             continue
         if replies:
             cap.observe(asked if size == len(slots) else len(slots), len(replies))
             return replies
         size = 1
+
+
+def _allowed_by(complaint: str, size: int) -> int:
+    """Fewer choices than `size`: as many as the provider says that it takes, or else one."""
+    if tokens := _TOO_LARGE.search(complaint):
+        return min(size - 1, max(1, size * int(tokens[1]) // int(tokens[2])))
+    numbers = re.findall(r"\b\d{1,3}\b", complaint) if _NAMES_N.search(complaint) else []
+    return max((int(number) for number in numbers if 0 < int(number) < size), default=1)

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, Self
 
@@ -23,11 +23,14 @@ from .budget import Budget
 from .cache import CachedReply, ReplyCache
 from .choices import ChoiceCap, Outcome, fetch_choices
 from .dispatch import Dispatcher, current_scope
+from .fallbacks import Fallbacks
 from .limits import Limits
-from .litellm.endpoint import Endpoint
+from .litellm.endpoint import TOKEN_PROVIDER, Endpoint
 from .litellm.transport import LiteLLMTransport
 from .local.transport import LocalTransport
-from .transport import MAX_REPLY_CHARACTERS, STOPPED, Call, Transport, checked_params
+from .prefixes import SharedPrefixes
+from .templates import template_options
+from .transport import MAX_REPLY_CHARACTERS, REFUSAL, STOPPED, Call, Transport, checked_params
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,8 @@ class DrawKey:
     """The way through the wrappers to whoever draws, such as `/planner`."""
     slot: int = 0
     """How many draws were made on that path before."""
+    continued: bool = False
+    """Whether later calls will begin with this call's prompt, which is then worth caching."""
 
     def at(self, slot: int) -> "DrawKey":
         return replace(self, slot=slot)
@@ -64,6 +69,8 @@ class LLM:
         api_base: The server's URL, or a list of replicas.
         api_key: The key. By default it comes from the provider's environment variable, which is
             never sent to an `api_base` of your own.
+        thinking: `False` or `True` switches thinking off or on, in whatever way the route needs.
+            A dict goes to LiteLLM as it is. By default the model does what it usually does.
         rpm: The most requests in any minute.
         tpm: The most tokens per minute, input and output together.
         max_concurrency: The most requests in flight.
@@ -84,6 +91,7 @@ class LLM:
         *,
         api_base: str | Sequence[str] | None = None,
         api_key: str | None = None,
+        thinking: bool | Mapping[str, Any] | None = None,
         rpm: int | None = None,
         tpm: int | None = None,
         max_concurrency: int = 64,
@@ -96,7 +104,8 @@ class LLM:
         transport: Transport | None = None,
         **params: Any,
     ) -> None:
-        endpoint = Endpoint.checked(model, api_base, api_key)
+        endpoint = Endpoint.checked(model, api_base, api_key, params)
+        params.pop(TOKEN_PROVIDER, None)
         check_count("retries", retries, least=0)
         if timeout is not None and not timeout > 0:
             raise ConfigError(f"timeout must be a positive number of seconds, not {timeout!r}.")
@@ -115,7 +124,7 @@ class LLM:
         self.model = model
         self.budget = budget
         self.batch = bool(batch)
-        self.params = checked_params(params)
+        self.params = checked_params(params | ({} if thinking is None else {"thinking": thinking}))
         self.cache_identity = repr(endpoint)
         """Keeps this model's cached replies apart from those of other models and servers."""
         given = repr((api_base, params))
@@ -124,7 +133,7 @@ class LLM:
         self._dispatcher = Dispatcher(
             model, transport, limits, timeout, retries, usd_per_million, budget
         )
-        self._cap = ChoiceCap()
+        self._habits = _Habits()
         self._cache = ReplyCache(cache) if cache else None
 
     @property
@@ -132,12 +141,30 @@ class LLM:
         """Everything that this object has spent."""
         return self._dispatcher.usage
 
+    @property
+    def marks_thinking(self) -> bool:
+        """Whether a reply that streams in without an opening tag is sure not to be thinking.
+
+        Some chat templates put that tag in the prompt, so a server has to show it first.
+        """
+        if self._habits.marks_thinking is not None:
+            return self._habits.marks_thinking
+        options = template_options(self.params)
+        is_off = options.get("enable_thinking", options.get("thinking")) is False
+        return is_off or self._dispatcher.transport.marks_thinking
+
+    async def enforces_schemas(self) -> bool:
+        """Whether this route holds replies to a JSON schema. It depends only on the settings."""
+        await self._dispatcher.transport.check({})
+        return self._dispatcher.transport.enforces_schemas
+
     async def complete(
         self,
         prompt: Prompt,
         *,
         key: DrawKey | None = None,
         watch: Callable[[str], bool] | None = None,
+        live: bool = True,
         cache_as: Prompt | None = None,
         **params: Any,
     ) -> Reply:
@@ -147,8 +174,11 @@ class LLM:
             prompt: A string or chat messages.
             key: Which draw this is. With a cache or a seed, equal keys give equal replies.
             watch: Streams the reply. It gets each new piece of text, and returns True to stop
-                generating. A whole reply from the cache comes back without it. One that was
-                stopped is shown to it as one piece, and is bought again unless it stops there too.
+                generating. It is not called for a whole reply from the cache, or where streaming
+                is refused. A cached reply that was stopped is shown to it as one piece, and is
+                bought again unless it stops there too.
+            live: Pass `False` if `watch` is only there to stop the model. The reply is then not
+                streamed where stopping would save nothing.
             cache_as: A second prompt under which the reply is cached, and looked up if `prompt`
                 is not there. With it, a cached reply that was stopped comes back as it is.
             **params: Override the `LLM`'s own.
@@ -163,7 +193,7 @@ class LLM:
         if cached := await exchange.cached(slots, stops_too):
             return cached[slots.start]
         await exchange.prepare()
-        replies, _ = await exchange.request(slots, watch)
+        replies, _ = await exchange.request(slots, watch, live)
         return replies[0]
 
     async def generate(
@@ -181,7 +211,9 @@ class LLM:
         edges = pairwise([slots.start - 1, *cached, slots.stop])
         if gaps := [range(a + 1, b) for a, b in edges if b > a + 1]:
             await exchange.prepare()
-            outcomes = fetch_choices(gaps, exchange.request, exchange.cap, exchange.dispatcher)
+            outcomes = fetch_choices(
+                gaps, exchange.request, exchange.habits.cap, exchange.dispatcher
+            )
             async with aclosing(outcomes):
                 async for outcome in outcomes:
                     yield outcome
@@ -199,7 +231,7 @@ class LLM:
         if scope.transport:
             transport = scope.transport(self._dispatcher)
             stand_in = Dispatcher(self.model, transport, Limits(max_concurrency=1))
-            return _Exchange(stand_in, ChoiceCap(), [], messages, params, key)
+            return _Exchange(stand_in, _Habits(), [], messages, params, key)
         caches = {f"{scope.namespace} {self.model}": scope.cache, self.cache_identity: self._cache}
         places = [
             (cache, digest(prefix, digest(known_as, params, key.seed, key.path)))
@@ -207,7 +239,7 @@ class LLM:
             for prefix, cache in caches.items()
             if cache
         ]
-        return _Exchange(self._dispatcher, self._cap, places, messages, params, key)
+        return _Exchange(self._dispatcher, self._habits, places, messages, params, key)
 
     def settings(self) -> dict[str, Any]:
         """What decides the replies, for a record of a run."""
@@ -249,11 +281,29 @@ class LLM:
 
 
 @dataclass
+class _Habits:
+    """What has been learnt about a provider from its requests and answers."""
+
+    cap: ChoiceCap = field(default_factory=ChoiceCap)
+    fallbacks: Fallbacks = field(default_factory=Fallbacks)
+    prefixes: SharedPrefixes = field(default_factory=SharedPrefixes)
+    marks_thinking: bool | None = None
+
+    def observe(self, reply: Reply, params: Mapping[str, Any]) -> None:
+        thinking, rest = split_thinking(reply.text)
+        if rest != reply.text and reply.text.lstrip().startswith((thinking or "</")[:20]):
+            self.marks_thinking = False  # It had only the closing tag.
+        elif self.marks_thinking is None and reply.complete and reply.text:
+            # An enforced schema may have left the model no room to think.
+            self.marks_thinking = None if "response_format" in params else True
+
+
+@dataclass
 class _Exchange:
     """Looks up, requests and stores the replies to one prompt."""
 
     dispatcher: Dispatcher
-    cap: ChoiceCap
+    habits: _Habits
     places: list[tuple[ReplyCache, str]]
     """Each cache in use and a name that the replies have there, in the order of looking."""
     messages: list[Message]
@@ -286,24 +336,27 @@ class _Exchange:
         await self.dispatcher.transport.prepare()
 
     async def request(
-        self, slots: range, watch: Callable[[str], bool] | None = None
+        self, slots: range, watch: Callable[[str], bool] | None = None, live: bool = True
     ) -> tuple[list[Reply], int]:
         """Send one request. Gives the replies, and how many the budget let it ask for."""
         params = self.params
         if self.key.seed is not None:
             params = params | {"seed": self.key.at(slots.start).request_seed(self.messages)}
         draw = self.key.seed, self.key.path, slots.start
-        replies, bill = await self.dispatcher.send(
-            Call(self.messages, params, len(slots), watch, draw)
-        )
+        call = Call(self.messages, params, len(slots), watch, draw, live)
+        least = self.dispatcher.transport.min_cached_tokens
+        async with self.habits.prefixes.share(call, least, self.key.continued) as call:
+            replies, bill = await self.habits.fallbacks.send(call, self.dispatcher.send)
         # Nothing is awaited from here on, so a cancel cannot come between a reply and its caller.
+        for reply in replies:
+            self.habits.observe(reply, params)
         replies = [_tidy(reply, self.dispatcher.model) for reply in replies]
         for cache, name in self.places:
             costs = {slots.start: bill.usage}
             entries = {
                 slot: CachedReply(reply=reply, usage=costs.get(slot) or Usage())
                 for slot, reply in zip(slots, replies, strict=False)
-                if reply.complete or reply.finish_reason in ("length", STOPPED)
+                if reply.complete or reply.finish_reason in ("length", STOPPED, REFUSAL)
             }
             cache.put(name, entries)
         return replies, bill.n

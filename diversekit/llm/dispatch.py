@@ -11,18 +11,14 @@ from .._types.candidate import Reply
 from .._types.usage import Usage, record_usage
 from .._util.tracing import traced
 from ..errors import ConfigError, LLMError, TransientError, UnreachableError
-from .budget import Bill, Budget, Charge
+from .budget import USUAL_REPLY_TOKENS, Bill, Budget, Charge, Forecast
 from .cache import ReplyCache
 from .limits import Limits
 from .spans import name_and_provider, show_request, show_response
-from .transport import Call, Completion, Transport, estimate_tokens
+from .transport import Call, Completion, Transport, estimate_tokens, most_tokens
 
 FIRST_BACKOFF_SECONDS = 0.5
 MAX_WAIT_SECONDS = 120.0
-
-# What a reply is taken to need when the call sets no `max_tokens`.
-_USUAL_REPLY_TOKENS = 256
-_LONG_REPLY_TOKENS = 4096
 
 
 @dataclass
@@ -40,6 +36,7 @@ class Dispatcher:
     usage: Usage = field(default_factory=Usage)
     sending: set[object] = field(default_factory=set)
     """The tasks that have a request in flight, which cancelling them would waste."""
+    _forecast: Forecast = field(default_factory=Forecast)
     _has_answered: bool = False
 
     async def send(self, call: Call) -> tuple[list[Reply], Bill]:
@@ -47,13 +44,7 @@ class Dispatcher:
         attempt = 0
         while True:
             await self.transport.prepare()
-            bill = Bill(
-                call.n,
-                prompt=self._charge(call.estimated_input_tokens, 0, calls=1),
-                usual=self._charge(0, call.max_tokens or _USUAL_REPLY_TOKENS),
-                longest=self._charge(0, call.max_tokens or _LONG_REPLY_TOKENS),
-                priced=self.price(0, 0) is not None,
-            )
+            bill = self._new_bill(call)
             try:
                 async with self.admit(bill):
                     return await self._traced(replace(call, n=bill.n), bill, attempt), bill
@@ -92,6 +83,9 @@ class Dispatcher:
             bill.charge, bill.usage = Charge(), None
             raise
         except (TimeoutError, LLMError) as error:
+            if isinstance(error, TimeoutError):  # It may have been writing all that time.
+                bill.likely = bill.likely[0], self._forecast.most(bill)[1]
+                bill.assume_sent()
             if pieces and isinstance(error, TimeoutError | TransientError | UnreachableError):
                 # The watcher has used this text, so a retry could not continue it.
                 completion = Completion([Reply(text="".join(pieces), finish_reason="error")])
@@ -101,7 +95,8 @@ class Dispatcher:
                     "Raise timeout, or lower max_tokens or max_concurrency."
                 ) from error
             else:
-                bill.charge = Charge(calls=1)
+                if not getattr(error, "may_be_billed", False):
+                    bill.assume(0, 0)
                 raise
         finally:
             self.sending.discard(task)
@@ -115,17 +110,23 @@ class Dispatcher:
     async def admit(self, bill: Bill) -> AsyncIterator[None]:
         """Wait for an attempt's turn and hold its cost. At the end, settle as `bill` then says."""
         budgets, outer = self._budgets(bill), current_scope.get().admit
-        expected_tokens = bill.prompt.tokens + bill.usual.tokens * bill.n
+        expected_tokens = bill.likely[0] + (bill.max_tokens or USUAL_REPLY_TOKENS) * bill.n
+
+        def quote() -> tuple[Charge, Charge]:
+            read, written = self._forecast.most(bill)
+            return bill.priced(read, 0, calls=1), bill.priced(0, written)
+
         async with self.limits.admit(expected_tokens):
             reserved = {}
             try:
                 for budget in budgets:
-                    bill.n = await budget.reserve(bill.prompt, bill.longest, bill.n)
-                    reserved[budget] = bill.prompt + bill.longest * bill.n
+                    bill.n, reserved[budget] = await budget.reserve(quote, bill.n)
                 async with outer(bill) if outer else nullcontext():
+                    bill.likely = self._forecast.likely(bill)
                     bill.assume_sent()
                     yield
             finally:
+                self._forecast.observe(bill)  # A Ray worker's attempts are seen only here.
                 self.limits.add_tokens(bill.charge.tokens - expected_tokens)
                 for budget, held in reserved.items():
                     budget.settle(held, bill.charge)
@@ -156,32 +157,58 @@ class Dispatcher:
     def _budgets(self, bill: Bill) -> list[Budget]:
         scope = current_scope.get()
         budgets = [] if scope.transport else [*filter(None, {self.budget, *scope.budgets})]
-        if any(b.usd is not None for b in budgets) and not bill.priced:
+        if any(b.usd is not None for b in budgets) and not bill.usd_per_token:
             raise ConfigError(
                 f"A dollar budget cannot be kept for {self.model}, whose price is unknown. "
                 "Give LLM its usd_per_million, or budget tokens or calls."
             )
         return sorted(budgets, key=id)  # One order for all callers, so that none waits on another.
 
+    def _new_bill(self, call: Call) -> Bill:
+        read = call.estimated_input_tokens  # A long prompt may raise both prices.
+        reading, both = self.price(read, 0), self.price(read, 1_000_000)
+        prices = (
+            None if reading is None or both is None else (reading / read, (both - reading) / 1e6)
+        )
+        is_off = (
+            call.params.get("thinking") is False or call.params.get("reasoning_effort") == "none"
+        )
+        limit = None if is_off else self.transport.max_output_tokens
+        bill = Bill(
+            call.n,
+            estimate_tokens(call.text),
+            most_tokens(call.text),
+            call.attachments,
+            call.max_tokens,
+            limit,
+            prices,
+        )
+        bill.likely = self._forecast.likely(bill)
+        return bill
+
     def _write_bill(self, bill: Bill, completion: Completion) -> None:
-        read, written = completion.input_tokens or 0, completion.output_tokens or 0
+        read, written = completion.input_tokens or 0, completion.output_tokens
+        if written is None:
+            shown = estimate_tokens(
+                "".join(r.text + (r.reasoning or "") for r in completion.replies)
+            )
+            # It may have thought at length without showing it.
+            hidden = (
+                bill.likely[1] if bill.thinks_up_to else min(bill.likely[1], USUAL_REPLY_TOKENS)
+            )
+            bill.assume(read or bill.likely[0], shown + hidden * bill.n)
+            return
         reported = None if self.usd_per_million else completion.cost
         bill.usage = Usage(
             calls=1,
             input_tokens=read,
             output_tokens=written,
+            reasoning_tokens=completion.reasoning_tokens,
+            cached_tokens=completion.cached_tokens,
             cost=reported or self.price(read, written),
-            unmetered_calls=int(completion.output_tokens is None),
         )
         bill.charge = Charge(bill.usage.cost or 0.0, read + written, 1)
-        if completion.output_tokens is None:
-            shown = sum(len(r.text) + len(r.reasoning or "") for r in completion.replies)
-            # It may have thought at length without showing it.
-            tokens = max(estimate_tokens(shown), bill.usual.tokens * bill.n)
-            bill.charge = bill.prompt + self._charge(0, tokens)
-
-    def _charge(self, read: int, written: int, calls: int = 0) -> Charge:
-        return Charge(self.price(read, written) or 0.0, read + written, calls)
+        self._forecast.observe(bill)
 
     def price(self, read: int, written: int) -> float | None:
         if prices := self.usd_per_million:

@@ -1,11 +1,13 @@
 """What a call holds, and the small interface between `LLM` and whatever generates text."""
 
 import json
+import string
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
@@ -14,15 +16,20 @@ from .._types.messages import Message, text_of
 from ..errors import ConfigError, check_count
 
 MAX_REPLY_CHARACTERS = 4_000_000
+ATTACHMENT_TOKENS = 1600
+"""What an image or a file is taken to need, until a response has shown more."""
 
 STOPPED = "stopped"
 """The finish reason of a streamed reply that its watcher ended."""
+REFUSAL = "refusal"
+"""The finish reason of a reply that the provider refused to give. Its text says why."""
 
 PAPER_DECODING: Mapping[str, Any] = MappingProxyType(
     {"temperature": 0.6, "top_k": 20, "top_p": 0.95, "repetition_penalty": 1.0}
 )
 """The decoding settings of Troshin et al. (2025), for `LLM(model, **PAPER_DECODING)`."""
 
+_PROSE = f"{string.ascii_letters} ".encode()
 _MANAGED = {
     "n": "pass n to sample() or select()",
     "stream": "use sampler.stream()",
@@ -38,6 +45,14 @@ _MANAGED = {
 }
 
 
+class Place(NamedTuple):
+    """A point in a prompt: after so many characters of one part of one message."""
+
+    message: int
+    part: int
+    offset: int
+
+
 @dataclass(frozen=True)
 class Call:
     """One request."""
@@ -49,16 +64,41 @@ class Call:
     """If set, stream: pass it each new piece of text, and stop generating once it returns True."""
     draw: tuple[int | None, str, int] = (None, "", 0)
     """The user's seed, the path and the first slot, which tell apart calls that are equal."""
+    live: bool = True
+    """Whether the watcher needs the text early. If not, stream only where stopping saves tokens."""
+    prefixes: tuple[Place, ...] = ()
+    """Where the beginnings end that other calls share, and that are worth a provider's caching."""
+    on_start: Callable[[], None] | None = None
+    """If set, other calls are waiting for the prompt to be cached. Call it as the reply begins."""
+
+    @property
+    def streams(self) -> bool:
+        """Whether anyone gains from a stream, which carries only the text of one choice."""
+        needs_whole = self.n > 1 or self.params.get("tools") or self.params.get("logprobs")
+        return bool(self.watch or self.on_start) and not needs_whole
 
     @property
     def max_tokens(self) -> int | None:
         limit: int | None = self.params.get("max_tokens", self.params.get("max_completion_tokens"))
         return limit
 
+    @cached_property
+    def attachments(self) -> int:
+        """How many images and files the prompt has."""
+        lists = (m["content"] for m in self.messages if isinstance(m.get("content"), list))
+        return sum(part.get("type") != "text" for parts in lists for part in parts)
+
+    @cached_property
+    def text(self) -> str:
+        """All that the model reads apart from attachments, with room for the marks of each turn."""
+        texts = [f"{message['role']:16}{text_of(message)}" for message in self.messages]
+        others = [message.get("tool_calls") for message in self.messages]
+        others += map(self.params.get, ("tools", "response_format"))
+        return "".join([*texts, *map(str, filter(None, others))])
+
     @property
     def estimated_input_tokens(self) -> int:
-        characters = sum(len(text_of(message)) + 16 for message in self.messages)
-        return estimate_tokens(characters + len(str(self.params.get("tools", ""))))
+        return estimate_tokens(self.text) + self.attachments * ATTACHMENT_TOKENS
 
 
 @dataclass(frozen=True)
@@ -70,6 +110,8 @@ class Completion:
     output_tokens: int | None = None
     cost: float | None = None
     """Dollars, where the provider's figure is more exact than `Transport.price`."""
+    reasoning_tokens: int = 0
+    cached_tokens: int = 0
 
 
 class Transport(ABC):
@@ -79,6 +121,14 @@ class Transport(ABC):
     """The most choices to ask for in one request."""
     usd_per_million: tuple[float, float] | None = None
     """The price of a million input and output tokens, if it is known."""
+    enforces_schemas: bool = False
+    """Whether a reply is sure to follow the JSON schema in `response_format`."""
+    marks_thinking: bool = False
+    """Whether thinking always comes apart from the text, or with its opening tag."""
+    max_output_tokens: int | None = None
+    """For a model that thinks, the most tokens that one reply can have."""
+    min_cached_tokens: int | None = None
+    """The shortest prefix that the provider caches, if it has a prompt cache that saves money."""
 
     @abstractmethod
     async def send(self, call: Call) -> Completion:
@@ -100,9 +150,16 @@ class Transport(ABC):
         """Release connections and memory. A later call may open them again."""
 
 
-def estimate_tokens(characters: int) -> int:
+def estimate_tokens(text: str) -> int:
     """A rough count, for holding limits before the true one is known. Never reported as usage."""
-    return characters // 3 + 1
+    return len(text.encode(errors="replace")) // 3 + 1
+
+
+def most_tokens(text: str) -> int:
+    """A cautious count: outside words in Latin letters, each byte may be a token of its own."""
+    data = text.encode(errors="replace")
+    dense = len(data.translate(None, _PROSE))
+    return dense + (len(data) - dense) // 3 + 1
 
 
 def checked_params(params: Mapping[str, Any]) -> dict[str, Any]:
@@ -113,6 +170,8 @@ def checked_params(params: Mapping[str, Any]) -> dict[str, Any]:
     for name in ("max_tokens", "max_completion_tokens"):
         if checked.get(name) is not None:
             check_count(name, checked[name])
+    if not isinstance(thinking := checked.get("thinking"), bool | Mapping | None):
+        raise ConfigError(f"thinking must be True, False or a dict, not {thinking!r}.")
     shape = checked.get("response_format")
     if isinstance(shape, type) and issubclass(shape, BaseModel):
         checked["response_format"] = schema_format(shape.model_json_schema())

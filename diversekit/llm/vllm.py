@@ -1,6 +1,7 @@
 """Starts and stops a vLLM server."""
 
 import asyncio
+import importlib
 import os
 import secrets
 import shutil
@@ -14,6 +15,7 @@ from typing import IO, Any
 
 from ..errors import MissingExtraError, UnreachableError
 from .client import LLM
+from .templates import reasoning_parser
 
 _GRACE_SECONDS = 15
 
@@ -30,6 +32,7 @@ async def serve_vllm(
     Args:
         model: A Hugging Face id or a folder.
         args: More arguments for `vllm serve`, such as `["--tensor-parallel-size", "2"]`.
+            Without `--reasoning-parser`, one is chosen if the model's chat template shows which.
         startup_timeout: Seconds to wait for the download and the start.
         **options: For the `LLM` that is given to the block.
     """
@@ -38,6 +41,9 @@ async def serve_vllm(
     llm = LLM(f"hosted_vllm/{model}", api_base=f"{address}/v1", api_key=key, **options)
     llm.cache_identity = f"vllm serve {model} {list(args)}"  # The port differs every time.
     program = await asyncio.to_thread(_find_vllm)
+    # vLLM's own seed is fixed, so a job that is started again would draw the same replies.
+    args = ["--seed", str(secrets.randbits(30)), *args]
+    args += await asyncio.to_thread(_parser_arguments, model, args)
     async with AsyncExitStack() as stack:
         log = stack.enter_context(await asyncio.to_thread(tempfile.TemporaryFile))
         server = await asyncio.create_subprocess_exec(
@@ -77,6 +83,18 @@ def _find_vllm() -> str:
         "serve_vllm needs the vllm command, which comes with diversekit's `vllm` extra. "
         'In a checkout of diversekit, run: pip install ".[vllm]"'
     )
+
+
+def _parser_arguments(model: str, args: Sequence[str]) -> list[str]:
+    given = {arg.partition("=")[0].replace("_", "-") for arg in args}
+    if given & {"--reasoning-parser", "--chat-template", "--tokenizer", "--config"}:
+        return []
+    try:
+        tokenizers = importlib.import_module("transformers").AutoTokenizer
+        parser = reasoning_parser(tokenizers.from_pretrained(model, trust_remote_code=False))
+    except Exception:  # vLLM may still load the model, or will say why it cannot.
+        return []
+    return ["--reasoning-parser", parser] if parser else []
 
 
 def _free_port() -> int:

@@ -114,7 +114,7 @@ async def test_structured_output(server, chat, method, include_raw):
     server.script(*(calling(("Place", text)) if by_tool else text for text in PLACES))
     model = VotingChatModel(chat())
     chain = model.with_structured_output(Place, method=method, include_raw=include_raw)
-    result = await chain.ainvoke(QUESTION)
+    result = await chain.ainvoke(f"{QUESTION} Reply in JSON.")
     assert (result["parsed"] if include_raw else result) == Place(city="Lyon", days=2)
     assert ("tools" if by_tool else "response_format") in server.requests[0].body
 

@@ -1,6 +1,7 @@
 """Real generations on a small model, in process."""
 
 import asyncio
+import copy
 import threading
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -112,3 +113,31 @@ async def test_clear_errors(llm, tmp_path):
         await llm.complete("word " * 9000)
     with pytest.raises(ModelNotFoundError, match="Cannot load"):
         await LLM(f"local/{tmp_path}").complete("Hi")
+
+
+async def test_thinking_that_the_template_opens_is_no_text(llm, monkeypatch):
+    await llm.complete("Hi", max_tokens=1)
+    tokenizer = llm._dispatcher.transport._model._tokenizer
+    monkeypatch.setattr(tokenizer, "chat_template", tokenizer.chat_template + "<think>")
+    pieces = []
+    reply = await llm.complete("Hi", max_tokens=3, temperature=0, watch=pieces.append)
+    assert (reply.text, bool(reply.reasoning), pieces[0][:7]) == ("", True, "<think>")
+    with pytest.raises(ConfigError, match="cannot switch"):
+        await llm.complete("Hi", thinking=False)
+
+
+async def test_thinking_marks_that_are_special_tokens_are_decoded(llm, monkeypatch):
+    await llm.complete("Hi", max_tokens=1)
+    loaded = llm._dispatcher.transport._model
+    tokenizer = copy.deepcopy(loaded._tokenizer)
+    tokenizer.add_tokens(["<think>", "</think>"], special_tokens=True)
+    monkeypatch.setattr("transformers.AutoTokenizer.from_pretrained", lambda name: tokenizer)
+    monkeypatch.setattr(
+        "transformers.AutoModelForCausalLM.from_pretrained", lambda *a, **k: loaded._model
+    )
+    model = type(loaded)("any")
+    [row] = model.rows_for(Call([{"role": "user", "content": "Hi"}], {}))
+    row.output = tokenizer.encode("<think>Hm</think><|im_start|>Wren")
+    row.sampler = Mock(choose=Mock(return_value=tokenizer.eos_token_id))
+    model._extend(row, None)
+    assert row.text == "<think>Hm</think>Wren"

@@ -208,7 +208,7 @@ async def test_thinking_is_split_from_the_answer(server, choice, streamed):
     "bad",
     [
         Choice(None),
-        Choice("<think>and on", "length"),
+        Choice("<think>and on"),
         Choice("half", "abort"),
         Choice("x", "error"),
     ],

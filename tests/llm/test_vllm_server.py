@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -26,7 +27,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
         keyed = self.headers.get("Authorization") == "Bearer " + os.environ["VLLM_API_KEY"]
-        message = {"role": "assistant", "content": f"{host} {keyed} {sys.argv[3]}"}
+        message = {"role": "assistant", "content": f"{host} {keyed} {' '.join(sys.argv[5:-4])}"}
         self.send_response(200)
         self.end_headers()
         self.wfile.write(json.dumps({"choices": [{"message": message}]}).encode())
@@ -42,6 +43,7 @@ def is_running(tmp_path, monkeypatch):
     program.write_text(f"#!{sys.executable}{STAND_IN}")
     program.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setitem(sys.modules, "transformers", None)  # No tokenizer is looked for.
     (tmp_path / "pid").touch()
     monkeypatch.setenv("PID_FILE", str(tmp_path / "pid"))
 
@@ -59,6 +61,16 @@ async def test_serves_on_loopback_behind_a_key_and_stops(is_running):
         assert (await llm.complete("Hi")).text == "127.0.0.1 True --eager"
         assert is_running()
     assert not is_running()
+
+
+async def test_a_reasoning_parser_is_chosen_unless_one_is_given(is_running, monkeypatch):
+    transformers = Mock()
+    transformers.AutoTokenizer.from_pretrained().chat_template = "Think after [THINK]."
+    monkeypatch.setitem(sys.modules, "transformers", transformers)
+    async with serve_vllm("model") as llm:
+        assert (await llm.complete("Hi")).text.endswith("--reasoning-parser mistral")
+    async with serve_vllm("model", args=["--reasoning_parser=x"]) as llm:
+        assert (await llm.complete("Hi")).text.endswith("True --reasoning_parser=x")
 
 
 async def test_a_dying_server_shows_its_log(is_running):
@@ -84,7 +96,8 @@ async def test_stops_when_cancelled(is_running):
 
 def test_stops_even_when_its_owner_is_killed(is_running):
     program = (
-        "import asyncio, os, diversekit\n"
+        "import asyncio, os, sys, diversekit\n"
+        "sys.modules['transformers'] = None\n"
         "async def main():\n"
         "    async with diversekit.serve_vllm('model'): os.kill(os.getpid(), 9)\n"
         "asyncio.run(main())"

@@ -45,6 +45,7 @@ class BatchTransport(LiteLLMTransport):
                 "Responses API. Choose another model, or leave batch out."
             )
         self.usd_per_million = discounted(self.usd_per_million)
+        self.min_cached_tokens = None  # No request in a batch can wait for another to begin.
 
     async def send(self, call: Call) -> Completion:
         arguments = await self._arguments(replace(call, watch=None))

@@ -1,15 +1,24 @@
-"""Where a model is, and which key may be sent there."""
+"""Where a model is, which replica to ask, and which key may be sent there."""
 
 import os
+import random
 import re
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from ..._util.describe import secrets_in
-from ...errors import ConfigError
+from ...errors import ConfigError, LLMError
+
+TOKEN_PROVIDER = "azure_ad_token_provider"
 
 _NO_KEY = "no-key"
+_BENCH_SECONDS = 2.0
+
+_chance = random.SystemRandom()
+_AZURE_CREDENTIALS = {TOKEN_PROVIDER, "azure_ad_token", "client_secret", "azure_password"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -17,15 +26,26 @@ class Endpoint:
     model: str
     api_bases: tuple[str, ...] = ()
     api_key: str | None = None
+    has_credentials: bool = False
+    """Whether the user gave something in place of a key."""
+    token_provider: Callable[[], Any] | None = None
 
     @classmethod
     def checked(
-        cls, model: str, api_base: str | Sequence[str] | None, api_key: str | None
+        cls,
+        model: str,
+        api_base: str | Sequence[str] | None,
+        api_key: str | None,
+        params: Mapping[str, Any] | None = None,
     ) -> "Endpoint":
         if not isinstance(model, str) or not model.strip():
             raise ConfigError(f'Expected an LLM or a name such as "openai/gpt-6-luna": {model!r}.')
         bases = (api_base,) if isinstance(api_base, str) else tuple(api_base or ())
-        endpoint = cls(model, bases, api_key and api_key.strip())
+        given = {name: value for name, value in (params or {}).items() if value}
+        if (token_provider := given.get(TOKEN_PROVIDER)) and not callable(token_provider):
+            raise ConfigError(f"{TOKEN_PROVIDER} must be a function that returns a token.")
+        has_credentials = bool(given.keys() & _AZURE_CREDENTIALS)
+        endpoint = cls(model, bases, api_key and api_key.strip(), has_credentials, token_provider)
         if api_base is not None and not (bases and all(re.match("https?://.", b) for b in bases)):
             raise ConfigError(
                 "api_base must be a URL such as http://localhost:8000/v1, or a list of them, "
@@ -51,7 +71,9 @@ class Endpoint:
         }
         if self.api_key or all(base.rstrip("/") in paired for base in self.api_bases):
             return self.api_key or None
-        return _NO_KEY
+        if provider.startswith("azure") and self.has_credentials:  # A key would displace them.
+            return None
+        return "" if provider == "bedrock" else _NO_KEY  # An empty key lets Bedrock sign.
 
     def redact(self, text: str, params: Mapping[str, Any] | None = None) -> str:
         """Remove keys, which a server may echo in its errors, and passwords in URLs."""
@@ -65,3 +87,26 @@ class Endpoint:
     def __repr__(self) -> str:
         places = " and ".join(sorted(self.api_bases))
         return self.redact(f"{self.model} at {places}") if places else self.model
+
+
+class Replicas:
+    """Spreads requests over servers. One that fails sits out, so that the retry goes to another."""
+
+    def __init__(self, api_bases: Sequence[str]) -> None:
+        self._in_flight: dict[str | None, int] = dict.fromkeys(api_bases, 0) or {None: 0}
+        self._benched_until = dict.fromkeys(self._in_flight, 0.0)
+
+    @contextmanager
+    def least_busy(self) -> Iterator[str | None]:
+        now, busy = time.monotonic(), self._in_flight
+        base = min(
+            busy, key=lambda b: (max(now, self._benched_until[b]), busy[b], _chance.random())
+        )
+        busy[base] += 1
+        try:
+            yield base
+        except LLMError:
+            self._benched_until[base] = time.monotonic() + _BENCH_SECONDS
+            raise
+        finally:
+            busy[base] -= 1

@@ -27,15 +27,31 @@ _TOO_LONG = re.compile(
     r"context (length|window|size)|maximum model length|prompt is too long|input token count"
 )
 _NO_CONNECTION = re.compile(r"cannot connect|connect call failed|connecterror|connecttimeout")
+_BLOCKED = re.compile(
+    r"requires moderation|was flagged|flagged_input|content management policy|content_filter"
+    r"|content_policy_violation"
+)
+_BROKE_OFF = re.compile(
+    r"disconnect|connection reset|readerror|protocolerror|payload|timed? ?out|midstream|jsondecode"
+    r"|unable to get json|error converting|returned no output"
+)
+_WAIT_IN_BODY = re.compile(r"""(?:retryDelay\W{1,8}|(?:retry|try again) in )(\d+(?:\.\d+)?)s\b""")
 _WRAPPING = re.compile(r"^(litellm\.\w+: |\w+(Error|Exception):? ?-? ?|Error code: \d+ - )+")
+
+
+def refusal_in(error: Exception, endpoint: Endpoint, params: Mapping[str, Any]) -> str | None:
+    """The provider's words, if the error is its moderation's verdict on the prompt."""
+    if getattr(error, "status_code", None) in (400, 403) and _BLOCKED.search(_clues(error)):
+        detail = _detail(error, endpoint, params)
+        message = re.search(r"""["']message["']: ?(["'])((?:\\.|(?!\1).)*)""", detail)
+        return message[2].replace('\\"', '"') if message else detail
+    return None
 
 
 def translate(error: Exception, endpoint: Endpoint, params: Mapping[str, Any]) -> DiversekitError:
     """The diversekit error for something that LiteLLM raised. Its text holds no key."""
     kind, status = type(error).__name__, getattr(error, "status_code", None)
-    detail = _WRAPPING.sub("", str(error)).partition("\nTraceback")[0]
-    detail = endpoint.redact(detail, params)[:600].strip()
-    clues = f"{_causes(error)} {getattr(error, 'body', '')}".lower()
+    detail, clues = _detail(error, endpoint, params), _clues(error)
 
     if kind == "UnsupportedParamsError":
         reason = re.split(r"\.? ?To drop|\n", detail)[0]
@@ -48,6 +64,10 @@ def translate(error: Exception, endpoint: Endpoint, params: Mapping[str, Any]) -
     if status == 404:
         advice = "Check the name" + (", and the path of api_base" if endpoint.api_bases else "")
         return ModelNotFoundError(f"{endpoint} was not found. {advice}. ({detail})")
+    if status == 429 and "request too large" in clues:  # No wait would make room for it.
+        return RequestRejectedError(
+            f"The request is larger than the account's rate limit. Lower max_tokens. ({detail})"
+        )
     if status == 413 or kind == "ContextWindowExceededError" or _TOO_LONG.search(clues):
         return PromptTooLongError(
             f"The prompt does not fit {endpoint.model}. Shorten it or lower max_tokens. ({detail})"
@@ -61,16 +81,22 @@ def translate(error: Exception, endpoint: Endpoint, params: Mapping[str, Any]) -
         return RequestRejectedError(f"The provider rejected the request: {detail}")
     transient = TransientError(f"{endpoint} kept failing ({kind}: {detail})")
     transient.retry_after = _retry_after(error)
+    transient.may_be_billed = status != 429 and bool(_BROKE_OFF.search(clues))
     return transient
 
 
-def _causes(error: BaseException | None) -> str:
+def _detail(error: Exception, endpoint: Endpoint, params: Mapping[str, Any]) -> str:
+    detail = _WRAPPING.sub("", str(error)).partition("\nTraceback")[0]
+    return endpoint.redact(detail, params)[:600].strip()
+
+
+def _clues(error: BaseException | None) -> str:
     """The text of an error and of those behind it, where LiteLLM leaves the real reason."""
-    texts: list[str] = []
+    texts = [str(getattr(error, "body", ""))]
     while error is not None and len(texts) < 8:
         texts.append(f"{type(error).__name__} {error!s:.2000}")
         error = error.__cause__ or error.__context__
-    return " ".join(texts)
+    return " ".join(texts).lower()
 
 
 def _retry_after(error: Exception) -> float | None:
@@ -80,6 +106,8 @@ def _retry_after(error: Exception) -> float | None:
     value = str(headers.get("retry-after", "")).strip()
     if re.fullmatch(r"\d+(\.\d+)?", value):
         return float(value)
+    if not value and (asked := _WAIT_IN_BODY.findall(str(error))):  # Gemini sends no header.
+        return max(map(float, asked))
     try:
         return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
     except ValueError:

@@ -1,92 +1,91 @@
-"""Reads LiteLLM's responses and streams."""
+"""Reads LiteLLM's responses."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Mapping
 from typing import Any
 
 from ..._types.candidate import Reply
-from ..transport import MAX_REPLY_CHARACTERS, STOPPED, Completion
+from ..transport import REFUSAL, Completion
 
-# LiteLLM reports these as "stop".
-_BROKEN_OFF = ("abort", "error", "repetition")
+# LiteLLM reports every ending that it does not know, and many faults, as a normal stop.
+_NATURAL_END = re.compile(r"stop|end|eos|complete|finished|done|normal|tool_|function_call", re.I)
+_NAMED_FAULTS = ("abort", "repetition")
+
+# What the next request of a conversation has to hand back.
+_HANDED_BACK = ("thinking_blocks", "reasoning_items", "reasoning_details")
+# These want the thinking that led to a tool call as well. Some others reject the field.
+_WANT_REASONING = ("deepseek", "moonshot", "zai", "together_ai", "hosted_vllm", "openai")
 
 
 def read_response(response: Any) -> Completion:
+    provider, cost = map(response._hidden_params.get, ("custom_llm_provider", "response_cost"))
     choices = sorted(response.choices, key=lambda choice: choice.index or 0)
-    cost = response._hidden_params.get("response_cost")
-    return Completion([_reply(choice) for choice in choices], *_tokens(response), cost)
+    usage = getattr(response, "usage", None)
+    replies = [_reply(choice, provider) for choice in choices]
+    return completion(replies, usage.model_dump() if usage else None, cost, response.model)
 
 
-async def read_stream(stream: Any, watch: Callable[[str], bool]) -> Completion:
-    text: list[str] = []
-    reasoning: list[str] = []
-    size, finish_reason = 0, "error"
-    tokens: tuple[int | None, int | None] = (None, None)
-    try:
-        async for chunk in stream:
-            # If the provider's own chunks had no usage, this one is LiteLLM's guess.
-            if getattr(chunk, "usage", None) and any(_tokens(c)[0] for c in stream.chunks):
-                tokens = _tokens(chunk)
-            for choice in chunk.choices:
-                reasoning.append(_reasoning(choice.delta) or "")
-                piece = choice.delta.content or ""
-                size += len(piece) + len(reasoning[-1])
-                if piece and not text and any(reasoning):  # The watcher sees thinking inline.
-                    watch(f"<think>{''.join(reasoning)}</think>")
-                text += filter(None, [piece])
-                if choice.finish_reason:
-                    finish_reason = _finish_reason(choice)
-                if piece and watch(piece):
-                    finish_reason = STOPPED
-            if size > MAX_REPLY_CHARACTERS:
-                finish_reason = "length"
-                break
-            if finish_reason == STOPPED:
-                tokens = _tokens(stream.chunks[-1])
-                break
-    finally:
-        await stream.aclose()
-    if finish_reason == "stop":
-        sent = stream.received_finish_reason or stream.intermittent_finish_reason
-        if sent in _BROKEN_OFF or not (sent or tokens[0]):
-            finish_reason = sent or "error"
-    reply = Reply(
-        text="".join(text), reasoning="".join(reasoning) or None, finish_reason=finish_reason
+def completion(
+    replies: list[Reply], usage: Mapping[str, Any] | None, cost: float | None, model: str | None
+) -> Completion:
+    """Replies with their usage, which is in OpenAI's format."""
+    if not usage or not usage.get("prompt_tokens"):  # LiteLLM fills in zeros for missing usage.
+        return Completion(replies)
+    read, written = (usage.get(f"{side}_tokens_details") or {} for side in ("prompt", "completion"))
+    # A filter that let nothing be written has judged the prompt. Claude has no filter of its own,
+    # and LiteLLM reports its refusals under that name.
+    if not usage.get("completion_tokens") or "claude" in (model or ""):
+        refused = {"finish_reason": REFUSAL}
+        replies = [
+            reply.model_copy(update=refused) if reply.finish_reason == "content_filter" else reply
+            for reply in replies
+        ]
+    return Completion(
+        replies,
+        usage["prompt_tokens"],
+        usage.get("completion_tokens") or 0,
+        usage.get("cost") if isinstance(usage.get("cost"), float) else cost,
+        reasoning_tokens=written.get("reasoning_tokens") or 0,
+        cached_tokens=read.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0,
     )
-    return Completion([reply], *tokens)
 
 
-def _reply(choice: Any) -> Reply:
+def ending(mapped: str, native: str | None) -> str:
+    """Why a reply ended, from LiteLLM's word for it and the provider's own."""
+    if native == REFUSAL:
+        return REFUSAL
+    if mapped in ("length", "content_filter") or _NATURAL_END.match(native or mapped):
+        return mapped
+    return native if native in _NAMED_FAULTS else "error"
+
+
+def field_of(part: Any, name: str) -> Any:
+    """A field of a choice or message, wherever LiteLLM has put it."""
+    extras = getattr(part, "provider_specific_fields", None) or {}
+    return getattr(part, name, None) or extras.get(name)
+
+
+def reasoning_of(message: Any) -> str | None:
+    reasoning = field_of(message, "reasoning_content") or field_of(message, "reasoning")
+    return reasoning if isinstance(reasoning, str) else None
+
+
+def _reply(choice: Any, provider: str | None) -> Reply:
     message = choice.message
     logprobs = getattr(choice, "logprobs", None)
     tokens = (
         logprobs.get("content") if isinstance(logprobs, dict) else logprobs and logprobs.content
     )
-    blocks = getattr(message, "thinking_blocks", None)
+    refusal = field_of(message, "refusal")
+    native = REFUSAL if refusal else field_of(choice, "native_finish_reason")
+    fields = {name: field_of(message, name) for name in _HANDED_BACK}
+    if message.tool_calls and provider in _WANT_REASONING:
+        fields["reasoning_content"] = reasoning_of(message)
     return Reply(
-        text=message.content or "",
-        reasoning=_reasoning(message),
+        text=refusal or message.content or "",
+        reasoning=reasoning_of(message),
         tool_calls=[call.model_dump(exclude_none=True) for call in message.tool_calls or ()],
         logprobs=[token["logprob"] for token in tokens] if tokens else None,
-        finish_reason=_finish_reason(choice),
-        provider_fields={"thinking_blocks": blocks} if blocks else {},
+        finish_reason=ending(choice.finish_reason, native),
+        provider_fields={name: value for name, value in fields.items() if value},
     )
-
-
-def _reasoning(message: Any) -> str | None:
-    return getattr(message, "reasoning_content", None) or _extras(message).get("reasoning")
-
-
-def _finish_reason(choice: Any) -> str:
-    native = _extras(choice).get("native_finish_reason")
-    return str(native if native in _BROKEN_OFF else choice.finish_reason)
-
-
-def _extras(part: Any) -> dict[str, Any]:
-    return getattr(part, "provider_specific_fields", None) or {}
-
-
-def _tokens(response: Any) -> tuple[int | None, int | None]:
-    usage = getattr(response, "usage", None)
-    if not usage or not usage.prompt_tokens:  # LiteLLM fills in zeros for missing usage.
-        return None, None
-    return usage.prompt_tokens, usage.completion_tokens

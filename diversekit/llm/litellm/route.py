@@ -1,27 +1,52 @@
-"""LiteLLM itself, and what it knows about one model: its provider, price and parameters."""
+"""LiteLLM itself, and what is known about one model: its provider, price, parameters and habits."""
 
 import functools
 import importlib
 import inspect
+import math
 import os
+import random
+import re
 import sys
 import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from ...errors import ConfigError, ModelNotFoundError
+from ..fallbacks import format_of, with_format, without_schema
+from ..prefixes import marked
+from ..templates import template_options
+from ..transport import Call
 from .endpoint import Endpoint
 from .errors import translate
+from .schemas import strict
 
+_TEMPLATE_SERVERS = ("hosted_vllm", "llamafile", "lm_studio", "openai_like")
+# These are documented to return thinking apart from the text, or not at all.
+_THINKING_APART = ("openai", "azure", "anthropic", "gemini", "vertex_ai", "deepseek", "openrouter")
+# These enforce a schema only if it is strict, and has an object at its root.
+_NEED_STRICT = ("openai", "azure", "openrouter")
+# These bill the whole reply even if its stream is closed.
+_BILL_WHOLE = ("gemini", "vertex_ai", "bedrock", "groq", "mistral")
+# Open models whose servers accept the switch and ignore it.
+_ALWAYS_THINKS = re.compile(r"deepseek-r1|qwq|gpt-oss|-think(ing)?\b", re.I)
 # Sampling parameters outside OpenAI's set that Gemini's route drops without a word.
 _LOST_ON_GEMINI = {"repetition_penalty", "min_p", "chat_template_kwargs"}
 _SHAPE_THE_SAMPLES = ("temperature", "top_p", "seed", "logprobs", "tools", "response_format")
+_OLLAMA_CONTEXT = 4096
+_PRICES = ("input_cost_per_token", "output_cost_per_token")
+_PRICE_TIER = re.compile(r"input_cost_per_token(_above_(\d+)k_tokens)")
 _QUIET_IMPORT = {
     "LITELLM_MODE": "PRODUCTION",
     "LITELLM_OFFLINE_MODE": "true",
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
 }
 
 _importing = threading.Lock()
+_seeds = random.SystemRandom()
 
 
 @functools.cache
@@ -39,32 +64,167 @@ def load_litellm() -> Any:
 class Route:
     """Building one imports LiteLLM, so do it off the event loop."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
-        self.litellm = load_litellm()
+    def __init__(self, endpoint: Endpoint, model: str | None = None) -> None:
+        self.litellm, model = load_litellm(), model or endpoint.model
         try:
-            name, self.provider, *_ = self.litellm.get_llm_provider(endpoint.model)
+            name, provider, *_ = self.litellm.get_llm_provider(model)
         except self.litellm.BadRequestError:
             raise ModelNotFoundError(
-                f"{endpoint.model!r} names no provider. Put one in front, such as openai/, "
+                f"{model!r} names no provider. Put one in front, such as openai/, "
                 "anthropic/, hosted_vllm/ for a vLLM server, or local/ to run it in process."
             ) from None
         self._endpoint, self._name = endpoint, name
-        self.api_key = endpoint.key_for(self.provider)
-        self.takes_n = "n" in (self.litellm.get_supported_openai_params(name, self.provider) or ())
-        self.usd_per_million = self._listed_price(name)
+        self.model, self.provider = model, provider
+        self._is_ollama = provider.startswith("ollama")
+        self._listed = listed = self._look_up()
+        self.api_key = endpoint.key_for(provider)
+        self.takes_n = "n" in (self.litellm.get_supported_openai_params(name, provider) or ())
 
-    def _listed_price(self, name: str) -> tuple[float, float] | None:
-        if self.provider in ("hosted_vllm", "ollama", "ollama_chat"):  # Looking asks the server.
+        prices = [listed.get(key) or 0 for key in _PRICES]
+        self.usd_per_million = (prices[0] * 1e6, prices[1] * 1e6) if any(prices) else None
+        tiers = (_PRICE_TIER.fullmatch(key) for key, price in listed.items() if price)
+        self._tiers = sorted((int(tier[2]) * 1000, tier[1]) for tier in tiers if tier)
+
+        has_address = endpoint.api_bases or {"OPENAI_API_BASE", "OPENAI_BASE_URL"} & {*os.environ}
+        self._is_server = provider in _TEMPLATE_SERVERS or bool(
+            provider == "openai" and has_address and not any(prices)
+        )
+        self._is_claude = "claude" in name.lower() and not (self._is_server or self._is_ollama)
+        self.marks_thinking = provider in _THINKING_APART and not self._is_server
+        self.enforces_schemas = provider != "deepseek" and (  # LiteLLM is wrong about it.
+            self._is_server
+            or self._is_ollama
+            or self.litellm.supports_response_schema(name, provider)
+        )
+        self.max_output_tokens = (
+            listed.get("max_output_tokens") if listed.get("supports_reasoning") else None
+        )
+        caches = self._is_claude or listed.get("supports_prompt_caching")
+        self.min_cached_tokens = (listed.get("prompt_cache_min_tokens") or 1024) if caches else None
+
+        self.meters_as_it_goes = provider == "hosted_vllm"
+        self.characters_worth_usage: float = 200 if self._is_server or self._is_ollama else 4000
+        """How far to read past the point at which a stream could stop, to learn its usage."""
+        if provider in _BILL_WHOLE:
+            self.characters_worth_usage = math.inf
+
+    def _look_up(self) -> dict[str, Any]:
+        if self._is_ollama:  # Unless it is listed, LiteLLM asks the server, and blocks the loop.
+            entry = {
+                "litellm_provider": self.provider,
+                "mode": "chat",
+                **dict.fromkeys(_PRICES, 0.0),
+            }
+            self.litellm.model_cost.setdefault(self.model, entry)
+        elif self.provider != "hosted_vllm":
+            with suppress(
+                Exception
+            ):  # LiteLLM raises a bare one for a model that it does not list.
+                info = self.litellm.get_model_info(self._name, self.provider)
+                return {**info, **self.litellm.model_cost.get(info["key"], {})}
+        return {}
+
+    def surcharge(self, input_tokens: int) -> float:
+        """The factor by which a prompt this long raises the model's prices."""
+        tier = next((name for least, name in self._tiers[::-1] if input_tokens > least), "")
+        prices = [(self._listed.get(key + tier), self._listed.get(key)) for key in _PRICES]
+        return max((raised / usual for raised, usual in prices if raised and usual), default=1.0)
+
+    def cost(self, usage: Mapping[str, Any] | None, chunk: Mapping[str, Any]) -> float | None:
+        """What LiteLLM makes of a stream's usage, as it would of a whole response's."""
+        if not usage or self._is_server or self._is_ollama:
             return None
-        try:
-            info = self.litellm.get_model_info(name, self.provider)
-        except Exception:  # LiteLLM raises a bare Exception for a model that it does not list.
-            return None
-        prices = info.get("input_cost_per_token") or 0, info.get("output_cost_per_token") or 0
-        return (prices[0] * 1e6, prices[1] * 1e6) if any(prices) else None
+        with suppress(Exception):  # As for `_look_up`.
+            response = self.litellm.ModelResponse(model=chunk.get("model"), usage=dict(usage))
+            known_as = {"model": self.model, "custom_llm_provider": self.provider}
+            tier = chunk.get("service_tier")
+            return float(self.litellm.completion_cost(response, service_tier=tier, **known_as))
+        return None
+
+    def adapt(self, call: Call) -> Call:
+        """The call in this provider's terms."""
+        params = self._switch_thinking(call.params)
+        if self._is_ollama:
+            if "repetition_penalty" in params:
+                params["repeat_penalty"] = params.pop("repetition_penalty")
+            # Ollama cuts the prompt to fit its context, and does not say so.
+            if (tokens := call.estimated_input_tokens) > _OLLAMA_CONTEXT * 3 // 4:
+                needed = tokens + (call.max_tokens or _OLLAMA_CONTEXT)
+                params.setdefault("num_ctx", 1 << needed.bit_length())
+        if self._is_server and len(self._endpoint.api_bases) > 1:
+            # Each vLLM server starts from the same seed, so replicas would give the same replies.
+            params.setdefault("seed", _seeds.getrandbits(30))
+        call = self._adapt_schema(replace(call, params=params, messages=self._mark_prefixes(call)))
+        # A hosted reply is read to its end for its usage, and under a schema it will not run on.
+        is_bounded = self.usd_per_million and "json_schema" in format_of(call)
+        if not call.live and (is_bounded or self.provider in _BILL_WHOLE):
+            return replace(call, watch=None)
+        return call
+
+    def _mark_prefixes(self, call: Call) -> list[dict[str, Any]]:
+        """Other providers cache by themselves. A user's own marks are left as they are."""
+        if not call.prefixes or re.search("cache_control|prompt_cache_(br|op)", repr(call)):
+            return call.messages
+        if self._is_claude:
+            return marked(call.messages, call.prefixes, {"cache_control": {"type": "ephemeral"}})
+        if self._listed.get("supports_prompt_cache_breakpoint"):
+            mark = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+            return marked(call.messages, call.prefixes, mark)
+        return call.messages
+
+    def _adapt_schema(self, call: Call) -> Call:
+        if not (spec := format_of(call).get("json_schema")):
+            return call
+        needs_strict = self.provider in _NEED_STRICT and not self._is_server
+        is_object = spec.get("schema", {}).get("type") == "object"
+        if self.provider == "deepseek" or (needs_strict and not is_object):
+            return without_schema(call)
+        if needs_strict and "strict" not in spec:
+            with suppress(ValueError):
+                spec = spec | {"schema": strict(spec["schema"]), "strict": True}
+        return with_format(call, {"type": "json_schema", "json_schema": spec})
+
+    def _switch_thinking(self, params: dict[str, Any]) -> dict[str, Any]:
+        if not isinstance(on := params.get("thinking"), bool):
+            return dict(params)
+        rest = {name: value for name, value in params.items() if name != "thinking"}
+        if not on and self._always_thinks:
+            raise ConfigError(
+                f"{self._endpoint.model} cannot switch its thinking off. Leave thinking unset, "
+                'and pass reasoning_effort="low" if the model takes it.'
+            )
+        if self._is_server:
+            return rest | {"chat_template_kwargs": template_options(params)}
+        if not on and self._never_thinks:
+            return rest
+        return {"reasoning_effort": "medium" if on else "none"} | rest
+
+    @functools.cached_property
+    def _never_thinks(self) -> bool:
+        return bool(self.usd_per_million) and not self._listed.get("supports_reasoning")
+
+    @functools.cached_property
+    def _always_thinks(self) -> bool:
+        if _ALWAYS_THINKS.search(self._name):
+            return True
+        if self._is_server or self._never_thinks or not self.usd_per_million:
+            return False
+        try:  # Gemini's "levels" only lower it.
+            has_no_off = "thinkingLevel" in str(self._sent({"reasoning_effort": "none"}))
+        except self.litellm.BadRequestError:
+            return True
+        return has_no_off or self._listed.get("supports_none_reasoning_effort") is False
+
+    def _sent(self, params: dict[str, Any]) -> object:
+        """The parameters as LiteLLM would send them."""
+        name = self._name.removeprefix("responses/")
+        return self.litellm.get_optional_params(
+            **params, model=name, custom_llm_provider=self.provider
+        )
 
     def check(self, params: dict[str, Any]) -> None:
         """Refuse a parameter that LiteLLM would refuse, or would drop without a word."""
+        params = self._switch_thinking(params)
         if self.provider in ("gemini", "vertex_ai") and (lost := _LOST_ON_GEMINI & params.keys()):
             raise ConfigError(f"Gemini does not take {', '.join(sorted(lost))}. Leave it out.")
         if params.get("drop_params"):
@@ -74,12 +234,7 @@ class Route:
         known = params.keys() & inspect.signature(self.litellm.get_optional_params).parameters
 
         def sent(without: str | None = None) -> object:
-            rest = {name: params[name] for name in known - {without, "extra_headers"}}
-            return self.litellm.get_optional_params(
-                **rest,
-                model=self._name.removeprefix("responses/"),
-                custom_llm_provider=self.provider,
-            )
+            return self._sent({name: params[name] for name in known - {without, "extra_headers"}})
 
         try:
             whole = sent()

@@ -1,27 +1,43 @@
 """One attempt at a call through LiteLLM, over connections that belong to one `LLM`."""
 
 import asyncio
+import copy
+import inspect
 import json
 import os
+import re
 from collections.abc import AsyncGenerator, Awaitable, Mapping
 from concurrent.futures import Future
+from contextvars import ContextVar
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
+from ..._types.candidate import Reply
 from ..._util.concurrency import Threads
 from ...errors import DiversekitError
-from ..transport import Call, Completion, Transport
-from .endpoint import Endpoint
-from .errors import translate
-from .replies import read_response, read_stream
+from ..transport import REFUSAL, Call, Completion, Transport
+from .endpoint import Endpoint, Replicas
+from .errors import refusal_in, translate
+from .replies import read_response
 from .route import Route
+from .streams import StreamReader
 
 # The dispatcher keeps the real deadline; LiteLLM's own must only not come first.
 _NO_TIMEOUT = 7 * 24 * 3600.0
 _CONNECT_SECONDS = 5.0
 
 # The routes known to accept LiteLLM's HTTP handler as `client`. Others use LiteLLM's own pool.
-_HANDLER_PROVIDERS = ("hosted_vllm", "anthropic", "gemini", "ollama_chat")
+_HANDLER_PROVIDERS = ("hosted_vllm", "anthropic", "gemini", "ollama_chat", "openrouter", "deepseek")
+
+# vLLM's options. A stream that we stop has usage too, and a chunk holds up to eight tokens.
+_VLLM_STREAM = {
+    "stream_options": {"include_usage": True, "continuous_usage_stats": True},
+    "stream_interval": 8,
+}
+
+_responses: ContextVar[list[Any] | None] = ContextVar("diversekit_responses", default=None)
+"""Where our HTTP client leaves the responses to the running call."""
 
 _setup_thread = Threads(1, "import")
 
@@ -31,7 +47,7 @@ class LiteLLMTransport(Transport):
         self._endpoint = endpoint
         self._setup: Future[None] | None = None
         self._ready = False
-        self._router: Any = None
+        self._replicas = Replicas(endpoint.api_bases)
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self._endpoint,)
@@ -50,8 +66,12 @@ class LiteLLMTransport(Transport):
             self._ready = True
 
     def _set_up(self) -> None:
-        self._route = Route(self._endpoint)
+        self._route = Route(self._endpoint, self._model_name())
         self.usd_per_million = self._route.usd_per_million
+        self.enforces_schemas = self._route.enforces_schemas
+        self.marks_thinking = self._route.marks_thinking
+        self.max_output_tokens = self._route.max_output_tokens
+        self.min_cached_tokens = self._route.min_cached_tokens
         # Once for each set of parameters, and on a thread, since LiteLLM may import or look up.
         self._checking = lru_cache(
             lambda params: _setup_thread.submit(self._route.check, json.loads(params))
@@ -59,64 +79,76 @@ class LiteLLMTransport(Transport):
         self._connections = Connections(self._endpoint, self._route)
         if not self._route.takes_n:
             self.max_n = 1
-        if len(self._endpoint.api_bases) > 1:
-            self._router = self._new_router()
 
-    def _new_router(self) -> Any:
-        model, key = self._endpoint.model, self._route.api_key
-        replicas = [
-            {"model_name": model, "litellm_params": {"model": model, "api_base": b, "api_key": key}}
-            for b in self._endpoint.api_bases
-        ]
-        # One failure benches a replica, so that our retry goes to another.
-        return self._route.litellm.Router(
-            model_list=replicas, num_retries=0, allowed_fails=0, cooldown_time=2
-        )
+    def _model_name(self) -> str:
+        """LiteLLM's `ollama/` route reports a cut-off reply as complete, unlike this one."""
+        return re.sub("^ollama/", "ollama_chat/", self._endpoint.model)
+
+    def price(self, input_tokens: int, output_tokens: int) -> float | None:
+        price = super().price(input_tokens, output_tokens)
+        return price and price * self._route.surcharge(input_tokens)
 
     async def send(self, call: Call) -> Completion:
         arguments = await self._arguments(call)
+        with self._replicas.least_busy() as api_base:
+            return await self._send(call, arguments | {"api_base": api_base})
+
+    async def _send(self, call: Call, arguments: dict[str, Any]) -> Completion:
+        responses: list[Any] = []
+        keeping = _responses.set(responses)
         try:
-            response = await (self._router or self._route.litellm).acompletion(**arguments)
-            return (
-                await read_stream(response, call.watch) if call.watch else read_response(response)
-            )
+            result = await self._route.litellm.acompletion(**arguments)
+            if arguments.get("stream"):
+                events = next(filter(_is_openai_stream, responses[-1:]), None)
+                completion = await StreamReader(call, self._route).read(result, events)
+            else:
+                completion = read_response(result)
         except DiversekitError:
             raise
         except Exception as error:
-            # Not chained: a server may have echoed the key into LiteLLM's error.
-            raise translate(error, self._endpoint, call.params) from None
+            if (text := refusal_in(error, self._endpoint, call.params)) is None:
+                # Not chained: a server may have echoed a key into LiteLLM's error.
+                raise translate(error, self._endpoint, self._secrets(call, arguments)) from None
+            completion = Completion([Reply(text=text, finish_reason=REFUSAL)], 0, 0)
+        finally:
+            _responses.reset(keeping)
+        endings = [reply.finish_reason for reply in completion.replies]
+        if endings == [REFUSAL] and not completion.output_tokens:  # The prompt itself was refused.
+            return replace(completion, replies=completion.replies * call.n)
+        return completion
+
+    def _secrets(self, call: Call, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The parameters that may hold something to keep out of an error."""
+        return call.params | {"azure_ad_token": arguments.get("azure_ad_token")}
 
     async def _arguments(self, call: Call) -> dict[str, Any]:
+        call = self._route.adapt(call)
         arguments = call.params | {
-            "model": self._endpoint.model,
+            "model": self._route.model,
             "messages": [dict(message) for message in call.messages],  # LiteLLM edits them.
+            "api_base": next(iter(self._endpoint.api_bases), None),
+            "api_key": self._route.api_key,
             "timeout": _NO_TIMEOUT,
             "max_retries": 0,
             "num_retries": 0,
             "caching": False,
         }
-        if self._route.provider.startswith("ollama") and "repetition_penalty" in arguments:
-            arguments["repeat_penalty"] = arguments.pop("repetition_penalty")
         if client := await self._connections.client():
             arguments["client"] = client
-        if not self._router:
-            base = next(iter(self._endpoint.api_bases), None)
-            arguments |= {"api_base": base, "api_key": self._route.api_key}
         if call.n > 1:  # Some models reject even n=1.
             arguments["n"] = call.n
-        if call.watch:
-            options = {"include_usage": True}
-            if self._route.provider == "hosted_vllm":  # So that a stream we stop has usage too.
-                options["continuous_usage_stats"] = True
-            arguments |= {"stream": True, "stream_options": options}
+        if get_token := self._endpoint.token_provider:  # LiteLLM would call it on the loop.
+            token = await asyncio.to_thread(get_token)
+            arguments["azure_ad_token"] = await token if inspect.isawaitable(token) else token
+        if call.streams:
+            options = _VLLM_STREAM if self._route.meters_as_it_goes else {}
+            usage = {"stream": True, "stream_options": {"include_usage": True}}
+            arguments = usage | copy.deepcopy(options) | arguments
         return arguments
 
     async def aclose(self) -> None:
         if self._ready:
             await self._connections.aclose()
-        if self._router:
-            (getattr(self._router, "retire", None) or self._router.discard)()  # Renamed in LiteLLM.
-            self._router, self._setup, self._ready = None, None, False
 
 
 class Connections:
@@ -147,7 +179,10 @@ class Connections:
         from openai import AsyncOpenAI
 
         provider, bases = self._route.provider, self._endpoint.api_bases
-        hooks = {"request": [_limit_connect_time], "response": [partial(_in_turn, asyncio.Lock())]}
+        hooks = {
+            "request": [_limit_connect_time],
+            "response": [_keep, partial(_in_turn, asyncio.Lock())],
+        }
         handler = AsyncHTTPHandler(event_hooks=hooks)
         if provider in _HANDLER_PROVIDERS:
             return handler
@@ -172,6 +207,17 @@ async def _close_at_end(making: Awaitable[Any]) -> AsyncGenerator[None, None]:
 
 async def _limit_connect_time(request: Any) -> None:
     request.extensions["timeout"] = {**request.extensions["timeout"], "connect": _CONNECT_SECONDS}
+
+
+async def _keep(response: Any) -> None:
+    if (responses := _responses.get()) is not None:
+        responses.append(response)
+
+
+def _is_openai_stream(response: Any) -> bool:
+    is_stream = "event-stream" in response.headers.get("content-type", "")
+    is_chat = response.url.path.endswith("/chat/completions")
+    return is_stream and is_chat and not response.is_stream_consumed
 
 
 async def _in_turn(turnstile: asyncio.Lock, response: Any) -> None:

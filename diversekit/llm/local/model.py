@@ -14,9 +14,13 @@ from ..._types.candidate import Reply
 from ..._types.messages import text_of
 from ..._util.extras import loading_model
 from ...errors import ConfigError, PromptTooLongError
+from ..templates import opened_thinking, template_options
 from ..transport import Call
 
 DEFAULT_MAX_TOKENS = 2048
+
+# The special tokens that are decoded, since they show where thinking starts and ends.
+_THINKING_MARK = re.compile(r"think|thought|channel|^<\|(start|message|constrain|end)\|>$", re.I)
 
 
 class TokenSampler:
@@ -70,6 +74,8 @@ class Row:
     stop: list[str]
     streamed: bool
     logprobs: list[float] | None
+    opening: str
+    """The mark with which the prompt has begun the thinking. The text starts with it."""
     on_progress: Callable[[], None] = lambda: None
     output: list[int] = field(default_factory=list)
     text: str = ""
@@ -97,8 +103,11 @@ class LocalModel:
         # transformers is renaming this argument, one architecture at a time.
         renamed = "cache" in inspect.signature(self._model.forward).parameters
         self._cache_argument = "cache" if renamed else "past_key_values"
-        controls = [t.content for t in self._tokenizer.added_tokens_decoder.values() if t.special]
-        self._control_token = re.compile("|".join(map(re.escape, controls)) or "(?!)")
+        added = self._tokenizer.added_tokens_decoder
+        controls = {number: token.content for number, token in added.items() if token.special}
+        self._control_token = re.compile("|".join(map(re.escape, controls.values())) or "(?!)")
+        marks = {number for number, text in controls.items() if _THINKING_MARK.search(text)}
+        self._hidden = controls.keys() - (marks - self._ends)
 
     def rows_for(self, call: Call) -> list[Row]:
         prompt = self._encode(call)
@@ -108,6 +117,9 @@ class LocalModel:
                 f"The prompt has {len(prompt):,} tokens, and the model takes {self._context:,}. "
                 "Shorten it."
             )
+        opening = opened_thinking(self._tokenizer.decode(prompt[-16:]))
+        if opening and call.params.get("thinking") is False:
+            raise ConfigError("This model cannot switch its thinking off. Leave thinking unset.")
         stop = call.params.get("stop") or []
         return [
             Row(
@@ -117,6 +129,7 @@ class LocalModel:
                 stop=[stop] if isinstance(stop, str) else stop,
                 streamed=call.watch is not None,
                 logprobs=[] if call.params.get("logprobs") else None,
+                opening=opening,
             )
             for choice in range(call.n)
         ]
@@ -130,7 +143,7 @@ class LocalModel:
             # A zero-width space keeps "<|im_end|>" in a message from ending its turn.
             text = self._control_token.sub(lambda m: f"{m[0][0]}\u200b{m[0][1:]}", text_of(message))
             messages.append({**message, "content": text})
-        options = call.params.get("chat_template_kwargs", {})
+        options = template_options(call.params)
         prompt: list[int] = self._tokenizer.apply_chat_template(
             messages, add_generation_prompt=True, return_dict=False, **options
         )
@@ -188,10 +201,10 @@ class LocalModel:
         ended = "stop" if token in self._ends else None
         ended = ended or ("length" if len(row.output) >= row.max_tokens else None)
         if ended or row.streamed or row.stop:
-            text = self._tokenizer.decode(row.output, skip_special_tokens=True)
+            text = self._tokenizer.decode([t for t in row.output if t not in self._hidden])
             if hits := [text.index(stop) for stop in row.stop if stop in text]:
                 text, ended = text[: min(hits)], "stop"
-            row.text = text if ended else text.rstrip("\ufffd")  # Half a character so far.
+            row.text = row.opening + (text if ended else text.rstrip("\ufffd"))  # Half a character.
             if ended:
                 row.finish_reason = ended
             row.on_progress()

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _BATCH_ROWS = 32
 _SUPPORTED = {
     *("temperature", "top_k", "top_p", "min_p", "repetition_penalty", "seed", "stop", "logprobs"),
-    *("max_tokens", "max_completion_tokens", "chat_template_kwargs", "response_format"),
+    *("max_tokens", "max_completion_tokens", "chat_template_kwargs", "response_format", "thinking"),
 }
 
 
@@ -25,6 +25,7 @@ class LocalTransport(Transport):
     """Generates on a thread, with concurrent requests in one batch."""
 
     max_n = _BATCH_ROWS
+    marks_thinking = True
 
     def __init__(self, name: str) -> None:
         self._name = name
