@@ -135,9 +135,10 @@ class Budget:
         """What has been charged so far."""
         self._held = Charge()
         self._lock = threading.Lock()
+        self._queues: dict[asyncio.AbstractEventLoop, asyncio.Lock] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_held": Charge(), "_lock": None}
+        return vars(self) | {"_held": Charge(), "_lock": None, "_queues": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock())
@@ -150,9 +151,14 @@ class Budget:
         self, quote: Callable[[], tuple[Charge, Charge]], n: int
     ) -> tuple[int, Charge]:
         """Hold the cost of a prompt and of up to `n` replies. Gives their number and the cost."""
-        # Polling, since callers may be on different loops; `max_concurrency` bounds their number.
-        while not (granted := self._try_to_reserve(*quote(), n)):  # noqa: ASYNC110
-            await asyncio.sleep(_POLL_SECONDS)
+        if granted := self._try_to_reserve(*quote(), n):
+            return granted
+        # Polling, since callers may be on different loops. Only the first on each loop polls.
+        if (loop := asyncio.get_running_loop()) not in self._queues:
+            self._queues = {k: v for k, v in list(self._queues.items()) if not k.is_closed()}
+        async with self._queues.setdefault(loop, asyncio.Lock()):
+            while not (granted := self._try_to_reserve(*quote(), n)):  # noqa: ASYNC110
+                await asyncio.sleep(_POLL_SECONDS)
         return granted
 
     def settle(self, reserved: Charge, actual: Charge) -> None:

@@ -18,7 +18,7 @@ from .._util.thinking import split_thinking
 from .._util.tracing import logger
 from .._util.waiting import announce_long_wait
 from ..errors import ConfigError, check_count
-from .batch.transport import BatchTransport, discounted
+from .batch.transport import BatchTransport, discounted, warn_of_small_batches
 from .budget import Budget
 from .cache import CachedReply, ReplyCache
 from .choices import ChoiceCap, Outcome, fetch_choices
@@ -82,7 +82,8 @@ class LLM:
         batch: Send the calls through OpenAI's, Azure's or Anthropic's batch service, at half the
             price and within a day. `rpm`, `tpm`, `max_concurrency` and `timeout` then do nothing.
         transport: What generates the text, in place of LiteLLM or the local model.
-        **params: Sent with every call, such as `temperature`. Nothing else is.
+        **params: Sent with every call, such as `temperature`. Nothing else is. A `local/` model
+            also takes the `device` and the `dtype` with which to load it.
     """
 
     def __init__(
@@ -118,14 +119,16 @@ class LLM:
                 raise ConfigError("batch=True is a transport itself. Leave one of the two out.")
             transport, usd_per_million = BatchTransport(endpoint), discounted(usd_per_million)
             rpm, tpm, timeout, max_concurrency = None, None, None, sys.maxsize
+        precision = f" in {params['dtype']}" if endpoint.is_local and params.get("dtype") else ""
         if transport is None and endpoint.is_local:
-            transport, timeout = LocalTransport(model.removeprefix("local/")), None
+            loading = params.pop("device", None), params.pop("dtype", None)
+            transport, timeout = LocalTransport(model.removeprefix("local/"), *loading), None
         transport = transport or LiteLLMTransport(endpoint)
         self.model = model
         self.budget = budget
         self.batch = bool(batch)
         self.params = checked_params(params | ({} if thinking is None else {"thinking": thinking}))
-        self.cache_identity = repr(endpoint)
+        self.cache_identity = repr(endpoint) + precision
         """Keeps this model's cached replies apart from those of other models and servers."""
         given = repr((api_base, params))
         self._has_secret = bool(api_key) or endpoint.redact(given) != given
@@ -157,6 +160,17 @@ class LLM:
         """Whether this route holds replies to a JSON schema. It depends only on the settings."""
         await self._dispatcher.transport.check({})
         return self._dispatcher.transport.enforces_schemas
+
+    async def takes(self, name: str, value: object) -> bool:
+        """Whether the model is expected to accept a parameter beside its own. Nothing is sent."""
+        transport = self._dispatcher.transport
+        params = {k: v for k, v in self.params.items() if v is not None}
+        await transport.check(params)
+        try:
+            await transport.check(params | {name: value})
+        except ConfigError:
+            return False
+        return name not in transport.rejects
 
     async def complete(
         self,
@@ -225,9 +239,11 @@ class LLM:
         # A seed sent as it stands would make every draw the same one.
         if (seed := params.pop("seed", None)) is not None and key.seed is None:
             key = replace(key, seed=seed)
+        scope, messages = current_scope.get(), as_messages(prompt)
         if self.batch:
             announce_long_wait()
-        scope, messages = current_scope.get(), as_messages(prompt)
+            if (self.budget or scope.budgets) and not Call(messages, params).max_tokens:
+                warn_of_small_batches(self.model)
         if scope.transport:
             transport = scope.transport(self._dispatcher)
             stand_in = Dispatcher(self.model, transport, Limits(max_concurrency=1))

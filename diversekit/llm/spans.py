@@ -57,6 +57,8 @@ def show_response(trace: Trace, replies: Sequence[Reply], usage: Usage) -> None:
     tokens = {
         "gen_ai.usage.input_tokens": usage.input_tokens,
         "gen_ai.usage.output_tokens": usage.output_tokens,
+        "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens or None,
+        "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens or None,
     }
     trace.note(
         f"got {len(replies)} ({kinds}) in {trace.seconds:.2f} s; {usage}",

@@ -123,6 +123,8 @@ class Transport(ABC):
     """The price of a million input and output tokens, if it is known."""
     enforces_schemas: bool = False
     """Whether a reply is sure to follow the JSON schema in `response_format`."""
+    rejects: tuple[str, ...] = ()
+    """Decoding settings that `check` lets pass, but that a preset had better not send."""
     marks_thinking: bool = False
     """Whether thinking always comes apart from the text, or with its opening tag."""
     max_output_tokens: int | None = None

@@ -7,7 +7,7 @@ import time
 import pytest
 from click.testing import CliRunner
 
-from diversekit import Report
+from diversekit import PAPER_DECODING, Report
 from diversekit.cli import main
 from diversekit.experiments.data.benchmarks import Benchmark
 
@@ -126,3 +126,20 @@ def test_a_killed_run_resumes_and_pays_again_only_for_calls_in_flight(
     assert CliRunner().invoke(main, arguments).exit_code == 0
     assert len(server.requests) == 4 * 5 + 1
     assert Report.load(tmp_path)["iterative"].metrics["calls"].mean == 5
+
+
+@pytest.mark.parametrize(
+    ("model", "sent"),
+    [
+        ("openai/gpt-6.1-sol", set()),
+        ("anthropic/claude-haiku-5-5", set()),
+        ("hosted_vllm/open", {"temperature", "top_k", "top_p", "repetition_penalty"}),
+    ],
+)
+def test_a_preset_sends_no_setting_that_the_model_refuses(server, tmp_path, model, sent):
+    address = server.url + ("" if "anthropic" in model else "/v1")
+    run = ["run", "quickstart", "--preset", "asking", "-s", "parallel", "--no-flow", "--limit", "1"]
+    result = CliRunner().invoke(main, [*run, "-m", model, "--api-base", address, "-o", tmp_path])
+    assert result.exit_code == 0, result.output
+    assert server.requests[0].body.keys() & PAPER_DECODING.keys() == sent
+    assert ("does not take the preset's temperature" in result.stdout) == (not sent)

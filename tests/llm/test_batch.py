@@ -7,6 +7,7 @@ import pickle
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import anthropic
 import openai
@@ -29,7 +30,7 @@ from diversekit import (
     compare,
     sample_to_file,
 )
-from diversekit.llm.batch import queue, records, services
+from diversekit.llm.batch import queue, records, services, transport
 
 from ..batch_server import INPUT_TOKENS, KEY, OUTPUT_TOKENS, ROUTES, BatchServer
 from ..server import until
@@ -120,6 +121,20 @@ async def test_anthropics_tool_calls_come_back_under_their_own_names(service):
     async with service.llm("anthropic") as llm:
         reply = await llm.complete("Go", tools=[{"type": "function", "function": TOOL}])
     assert reply.tool_calls[0]["function"]["name"] == "look.up"
+
+
+async def test_a_long_prompt_is_marked_for_the_cache_and_still_goes_in_one_batch(service):
+    async with service.llm("anthropic") as llm:
+        await ParallelSampler(llm).sample("word " * 2000, 4)
+    assert service.sizes == [4]
+    assert all("cache_control" in str(body) for body in service.batches[0].requests.values())
+
+
+async def test_azure_is_asked_with_a_fresh_token_each_time(service):
+    tokens = Mock(return_value=KEY)
+    async with service.llm("azure", api_key=None, azure_ad_token_provider=tokens) as llm:
+        await llm.complete("Hi")
+    assert tokens.call_count >= 5
 
 
 @both_formats
@@ -251,7 +266,15 @@ async def test_a_budget_holds(service, route):
         await asyncio.gather(*map(llm.complete, prompts), return_exceptions=True)
     assert llm.usage.cost == billed(service)
     assert 0.0004 < llm.usage.cost <= 0.0005 + 1.01e-5
-    assert len(service.batches) <= 6
+    assert service.sizes[0] >= 10
+    assert service.sizes == sorted(service.sizes, reverse=True)
+
+
+async def test_a_budget_without_max_tokens_is_warned_of_once(service, caplog):
+    transport.warn_of_small_batches.cache_clear()
+    async with service.llm(budget=Budget(usd=5)) as llm:
+        await asyncio.gather(llm.complete("A"), llm.complete("B"))
+    assert caplog.text.count("Set max_tokens") == 1
 
 
 @both_formats

@@ -141,3 +141,14 @@ async def test_thinking_marks_that_are_special_tokens_are_decoded(llm, monkeypat
     row.sampler = Mock(choose=Mock(return_value=tokenizer.eos_token_id))
     model._extend(row, None)
     assert row.text == "<think>Hm</think>Wren"
+
+
+async def test_a_device_and_a_dtype_say_how_to_load_it(llm):
+    async with LLM(llm.model, device="cpu", dtype="float32") as exact:
+        await exact.complete("Hi", max_tokens=1)
+        weights = exact._dispatcher.transport._model._model
+        assert (str(weights.device), str(weights.dtype)) == ("cpu", "torch.float32")
+    assert exact.cache_identity != llm.cache_identity == LLM(llm.model, device="cpu").cache_identity
+    for name in ("device", "dtype"):
+        with pytest.raises(ConfigError, match=name):
+            await LLM(llm.model, **{name: "abacus"}).complete("Hi")

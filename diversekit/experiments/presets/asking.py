@@ -16,9 +16,10 @@ _SAMPLERS: dict[str, type[ParallelSampler | EnumerationSampler | IterativeSample
 
 
 async def _prepare(recipe: Recipe, task: Task, folder: Path) -> Experiment:
+    llm, notes = await recipe.llm_with(PAPER_DECODING)
     strategies = {
         name: Strategy(
-            kind(recipe.llm_with(PAPER_DECODING), style="paper", expect=task.test.expect),
+            kind(llm, style="paper", expect=task.test.expect),
             n=None
             if kind is EnumerationSampler
             else recipe.n,  # The model decides a list's length.
@@ -27,7 +28,7 @@ async def _prepare(recipe: Recipe, task: Task, folder: Path) -> Experiment:
         for name, kind in _SAMPLERS.items()
     }
     paper = asking_figures(task.benchmark, recipe.llm.model)
-    return recipe.experiment(task, strategies, paper=paper)
+    return recipe.experiment(task, strategies, paper=paper, notes=notes)
 
 
 ASKING = Preset(_prepare, strategies=tuple(_SAMPLERS), data=("gsm8k",), flows=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..._types.example import Example
 from ...ddprompt import TRIGGERS, DDPromptSampler, TriggerSampler
-from ...ddprompt.trigger_sampler import Wording
+from ...ddprompt.router import style_of
 from ...errors import check_count
 from ...llm import LLM
 from ...samplers import ParallelSampler, Sampler
@@ -23,8 +23,9 @@ _GREEDY, _SAMPLED = {"temperature": 0}, {"temperature": 0.7}
 
 async def _prepare(recipe: Recipe, task: Task, folder: Path) -> Experiment:
     check_count("n", recipe.n, most=len(TRIGGERS))
-    llm, expect = recipe.llm_with(_GREEDY), task.test.expect
-    style: Wording = "paper" if recipe.procedure == "paper" else "default"
+    llm, notes = await recipe.llm_with(_GREEDY)
+    sampled, _ = await recipe.llm_with(_SAMPLED)
+    expect, style = task.test.expect, style_of(recipe.procedure)
 
     def step_by_step(llm: LLM) -> TriggerSampler:
         return TriggerSampler(llm, [_STEP_BY_STEP], expect=expect, style=style)
@@ -49,7 +50,7 @@ async def _prepare(recipe: Recipe, task: Task, folder: Path) -> Experiment:
         "auto-cot": few_shot(
             lessons.demos.get("auto-cot", ()), reasoning=True, trigger=_STEP_BY_STEP
         ),
-        "self-consistency": vote(step_by_step(recipe.llm_with(_SAMPLED))),
+        "self-consistency": vote(step_by_step(sampled)),
     }
     if router:
         strategies |= {
@@ -57,7 +58,6 @@ async def _prepare(recipe: Recipe, task: Task, folder: Path) -> Experiment:
             "single": once(DDPromptSampler(llm, router, k=1)),
             "random-k": vote(DDPromptSampler(llm, router, pick="random")),
         }
-    notes = []
     for name, demos in lessons.demos.items():
         if not demos:
             del strategies[name]

@@ -46,9 +46,18 @@ class Recipe:
     demos: Examples | None = None
     on_progress: Callable[[str, RunProgress], None] = lambda stage, progress: None
 
-    def llm_with(self, defaults: Mapping[str, Any]) -> LLM:
-        """The model with a preset's parameters, wherever the user has set none."""
-        return with_params(self.llm, {**defaults, **self.llm.params})
+    async def llm_with(self, defaults: Mapping[str, Any]) -> tuple[LLM, list[str]]:
+        """The model with a preset's parameters, where the user has set none and it takes them.
+
+        Also gives a note for the report, if any had to be left out.
+        """
+        unset = {name: value for name, value in defaults.items() if name not in self.llm.params}
+        refused = [name for name, value in unset.items() if not await self.llm.takes(name, value)]
+        taken = {name: value for name, value in defaults.items() if name not in refused}
+        note = (
+            f"{self.llm.model} does not take the preset's {', '.join(refused)}, and used its own."
+        )
+        return with_params(self.llm, taken | self.llm.params), [note] if refused else []
 
     def experiment(self, task: Task, strategies: Mapping[str, Strategy], **rest: Any) -> Experiment:
         """An experiment with those of `strategies` that the user chose."""

@@ -1,7 +1,6 @@
 """Gathers the requests of one event loop into few batches, and waits for their results."""
 
 import asyncio
-import logging
 import sys
 from collections import deque
 from collections.abc import Callable, Coroutine
@@ -10,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from ..._util.concurrency import Threads, cancel_all
+from ..._util.tracing import logger
 from ...errors import DiversekitError, PromptTooLongError, QuotaError
 from . import records
 from .records import Batch, Claim, Item, Records
@@ -27,8 +27,6 @@ _MOST_FAILED_POLLS = 15
 _FRAME_BYTES = 128  # What a service puts around each body.
 
 _network = Threads(8, "batch-service")
-
-logger = logging.getLogger("diversekit")
 
 
 async def on_records_thread(function: Callable[..., T], *args: Any) -> T:

@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -17,9 +17,10 @@ _CLOCK_SKEW_SECONDS = 120
 class ServiceError(Exception):
     """What a provider said of a request or of a whole batch, as its HTTP status would put it."""
 
-    def __init__(self, status_code: int, message: object) -> None:
+    def __init__(self, status_code: int, message: object, retry_after: object = "") -> None:
         super().__init__(message)
-        self.status_code = status_code
+        # As LiteLLM's errors have them, so that one function translates both.
+        self.status_code, self.litellm_response_headers = status_code, {"retry-after": retry_after}
 
 
 class BatchCancelledError(ServiceError):
@@ -58,7 +59,7 @@ class Service(ABC):
     most_requests: ClassVar[int]
     most_bytes: ClassVar[int]
 
-    def __init__(self, provider: str, access: Mapping[str, Any]) -> None:
+    def __init__(self, provider: str, access: Callable[[], Mapping[str, Any]]) -> None:
         self._provider, self._access = provider, access
 
     @abstractmethod
@@ -132,7 +133,7 @@ class OpenAIService(Service):
             custom_llm_provider=self._provider,
             timeout=_TIMEOUT_SECONDS,
             max_retries=0,
-            **self._access,
+            **self._access(),
             **arguments,
         )
 
@@ -190,7 +191,7 @@ class AnthropicService(Service):
     def _call(self, path: str, content: bytes | None = None, betas: Sequence[str] = ()) -> bytes:
         import httpx
 
-        config, access = load_litellm().AnthropicConfig(), self._access
+        config, access = load_litellm().AnthropicConfig(), self._access()
         base = config.get_api_base(access.get("api_base")).rstrip("/").removesuffix("/v1/messages")
         own = {**(access.get("headers") or {}), **(access.get("extra_headers") or {})}
         headers = own | config.validate_environment(
@@ -206,7 +207,8 @@ class AnthropicService(Service):
             timeout=_TIMEOUT_SECONDS,
         )
         if not response.is_success:
-            raise ServiceError(response.status_code, response.text)
+            wait = response.headers.get("retry-after", "")
+            raise ServiceError(response.status_code, response.text, wait)
         return response.content
 
 

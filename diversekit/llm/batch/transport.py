@@ -1,16 +1,17 @@
 """One attempt at a call, as one request in a batch."""
 
 import asyncio
+import functools
 import json
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from ..._util.digest import digest
-from ...errors import ConfigError, DiversekitError, FatalError, TransientError
+from ..._util.tracing import logger
+from ...errors import ConfigError, FatalError
 from ..dispatch import current_scope
 from ..litellm.endpoint import Endpoint
-from ..litellm.errors import translate
 from ..litellm.replies import read_response
 from ..litellm.transport import LiteLLMTransport
 from ..transport import Call, Completion
@@ -45,28 +46,23 @@ class BatchTransport(LiteLLMTransport):
                 "Responses API. Choose another model, or leave batch out."
             )
         self.usd_per_million = discounted(self.usd_per_million)
-        self.min_cached_tokens = None  # No request in a batch can wait for another to begin.
 
     async def send(self, call: Call) -> Completion:
-        arguments = await self._arguments(replace(call, watch=None))
-        result = None
-        try:
-            wire, line, claim, records = await on_records_thread(
-                self._encode, call, arguments, current_scope.get().namespace
-            )
-            result = await self._queue(arguments, records).result(claim, line)
-            if isinstance(result, ServiceError):
-                raise ServiceError(result.status_code, result)
-            completion = read_response(await on_records_thread(wire.response, result))
-        except DiversekitError:
-            raise
-        except Exception as cause:
-            if isinstance(result, BatchCancelledError):
-                raise FatalError(f"{result} Run the job again to send the rest.") from None
-            error = translate(cause, self._endpoint, call.params)
-            if result is not None and isinstance(error, TransientError):
-                error.retry_after = 0  # So that all that failed go into one new batch.
-            raise error from None
+        if call.on_start:  # No request in a batch can wait for another to begin.
+            call.on_start()
+        return await super().send(replace(call, watch=None, on_start=None))
+
+    async def _fetch(self, call: Call, arguments: dict[str, Any]) -> Completion:
+        wire, line, claim, records = await on_records_thread(
+            self._encode, call, arguments, current_scope.get().namespace
+        )
+        result = await self._queue(arguments, records).result(claim, line)
+        if isinstance(result, BatchCancelledError):
+            raise FatalError(f"{result} Run the job again to send the rest.")
+        if isinstance(result, ServiceError):
+            # Without a pause before their retries, all that failed go into one new batch.
+            raise ServiceError(result.status_code, result, retry_after=0)
+        completion = read_response(await on_records_thread(wire.response, result))
         return replace(completion, cost=completion.cost and completion.cost * DISCOUNT)
 
     def _encode(
@@ -82,10 +78,19 @@ class BatchTransport(LiteLLMTransport):
         return wire, Line(json.dumps(body).encode(), betas), claim, records
 
     def _queue(self, arguments: Mapping[str, Any], records: Records) -> Queue:
+        loop = asyncio.get_running_loop()
         access = {k: v for k, v in arguments.items() if k in ACCESS and v is not None}
-        if (key := (asyncio.get_running_loop(), repr(access))) not in self._queues:
+        if self._endpoint.token_provider:  # A token does not last as long as a batch may.
+            del access["azure_ad_token"]
+
+        def current_access() -> dict[str, Any]:
+            if not self._endpoint.token_provider:
+                return access
+            return access | asyncio.run_coroutine_threadsafe(self._fresh_token(), loop).result(60)
+
+        if (key := (loop, repr(access))) not in self._queues:
             self._queues = {k: v for k, v in list(self._queues.items()) if not k[0].is_closed()}
-            service = SERVICES[self._route.provider](self._route.provider, access)
+            service = SERVICES[self._route.provider](self._route.provider, current_access)
             self._queues[key] = Queue(self._endpoint.model, service, records)
         return self._queues[key]
 
@@ -97,6 +102,15 @@ class BatchTransport(LiteLLMTransport):
 
 def discounted(prices: tuple[float, float] | None) -> tuple[float, float] | None:
     return prices and (prices[0] * DISCOUNT, prices[1] * DISCOUNT)
+
+
+@functools.cache
+def warn_of_small_batches(model: str) -> None:
+    logger.warning(
+        "A budget admits only what it could pay for if each reply of %s had its greatest length, "
+        "which can take many batches in a row. Set max_tokens.",
+        model,
+    )
 
 
 def _no_service(endpoint: Endpoint) -> ConfigError:

@@ -34,6 +34,9 @@ _BILL_WHOLE = ("gemini", "vertex_ai", "bedrock", "groq", "mistral")
 _ALWAYS_THINKS = re.compile(r"deepseek-r1|qwq|gpt-oss|-think(ing)?\b", re.I)
 # Sampling parameters outside OpenAI's set that Gemini's route drops without a word.
 _LOST_ON_GEMINI = {"repetition_penalty", "min_p", "chat_template_kwargs"}
+# Settings of open models, which LiteLLM passes on to providers that answer with an error.
+_REJECTED = dict.fromkeys(("openai", "azure"), ("top_k", "repetition_penalty"))
+_REJECTED_BY_CLAUDE = ("top_k", "top_p", "repetition_penalty")  # No top_p with a temperature.
 _SHAPE_THE_SAMPLES = ("temperature", "top_p", "seed", "logprobs", "tools", "response_format")
 _OLLAMA_CONTEXT = 4096
 _PRICES = ("input_cost_per_token", "output_cost_per_token")
@@ -90,6 +93,8 @@ class Route:
             provider == "openai" and has_address and not any(prices)
         )
         self._is_claude = "claude" in name.lower() and not (self._is_server or self._is_ollama)
+        rejects = _REJECTED_BY_CLAUDE if self._is_claude else _REJECTED.get(provider, ())
+        self.rejects = () if self._is_server else rejects
         self.marks_thinking = provider in _THINKING_APART and not self._is_server
         self.enforces_schemas = provider != "deepseek" and (  # LiteLLM is wrong about it.
             self._is_server

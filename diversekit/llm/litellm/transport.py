@@ -70,6 +70,7 @@ class LiteLLMTransport(Transport):
         self.usd_per_million = self._route.usd_per_million
         self.enforces_schemas = self._route.enforces_schemas
         self.marks_thinking = self._route.marks_thinking
+        self.rejects = self._route.rejects
         self.max_output_tokens = self._route.max_output_tokens
         self.min_cached_tokens = self._route.min_cached_tokens
         # Once for each set of parameters, and on a thread, since LiteLLM may import or look up.
@@ -94,15 +95,8 @@ class LiteLLMTransport(Transport):
             return await self._send(call, arguments | {"api_base": api_base})
 
     async def _send(self, call: Call, arguments: dict[str, Any]) -> Completion:
-        responses: list[Any] = []
-        keeping = _responses.set(responses)
         try:
-            result = await self._route.litellm.acompletion(**arguments)
-            if arguments.get("stream"):
-                events = next(filter(_is_openai_stream, responses[-1:]), None)
-                completion = await StreamReader(call, self._route).read(result, events)
-            else:
-                completion = read_response(result)
+            completion = await self._fetch(call, arguments)
         except DiversekitError:
             raise
         except Exception as error:
@@ -110,8 +104,6 @@ class LiteLLMTransport(Transport):
                 # Not chained: a server may have echoed a key into LiteLLM's error.
                 raise translate(error, self._endpoint, self._secrets(call, arguments)) from None
             completion = Completion([Reply(text=text, finish_reason=REFUSAL)], 0, 0)
-        finally:
-            _responses.reset(keeping)
         endings = [reply.finish_reason for reply in completion.replies]
         if endings == [REFUSAL] and not completion.output_tokens:  # The prompt itself was refused.
             return replace(completion, replies=completion.replies * call.n)
@@ -120,6 +112,18 @@ class LiteLLMTransport(Transport):
     def _secrets(self, call: Call, arguments: dict[str, Any]) -> dict[str, Any]:
         """The parameters that may hold something to keep out of an error."""
         return call.params | {"azure_ad_token": arguments.get("azure_ad_token")}
+
+    async def _fetch(self, call: Call, arguments: dict[str, Any]) -> Completion:
+        responses: list[Any] = []
+        keeping = _responses.set(responses)
+        try:
+            result = await self._route.litellm.acompletion(**arguments)
+            if arguments.get("stream"):
+                events = next(filter(_is_openai_stream, responses[-1:]), None)
+                return await StreamReader(call, self._route).read(result, events)
+            return read_response(result)
+        finally:
+            _responses.reset(keeping)
 
     async def _arguments(self, call: Call) -> dict[str, Any]:
         call = self._route.adapt(call)
@@ -137,14 +141,18 @@ class LiteLLMTransport(Transport):
             arguments["client"] = client
         if call.n > 1:  # Some models reject even n=1.
             arguments["n"] = call.n
-        if get_token := self._endpoint.token_provider:  # LiteLLM would call it on the loop.
-            token = await asyncio.to_thread(get_token)
-            arguments["azure_ad_token"] = await token if inspect.isawaitable(token) else token
+        arguments |= await self._fresh_token()
         if call.streams:
             options = _VLLM_STREAM if self._route.meters_as_it_goes else {}
             usage = {"stream": True, "stream_options": {"include_usage": True}}
             arguments = usage | copy.deepcopy(options) | arguments
         return arguments
+
+    async def _fresh_token(self) -> dict[str, Any]:
+        if not (get_token := self._endpoint.token_provider):
+            return {}
+        token = await asyncio.to_thread(get_token)  # LiteLLM would call it on the loop.
+        return {"azure_ad_token": await token if inspect.isawaitable(token) else token}
 
     async def aclose(self) -> None:
         if self._ready:

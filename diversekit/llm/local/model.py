@@ -86,11 +86,12 @@ class Row:
 
 
 class LocalModel:
-    def __init__(self, name: str) -> None:
-        device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
+    def __init__(self, name: str, device: object = None, dtype: object = None) -> None:
+        device, dtype = _checked_device(device), _checked_dtype(dtype)
         with loading_model(name):
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-            self._model = transformers.AutoModelForCausalLM.from_pretrained(name).to(device).eval()
+            model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
+        self._model = model.to(device).eval()
         if not self._tokenizer.chat_template:
             raise ConfigError(f"{name} has no chat template. Use an instruction-tuned model.")
         config = self._model.generation_config
@@ -211,3 +212,21 @@ class LocalModel:
 
     def _tensor(self, values: list[Any]) -> Any:
         return torch.tensor(values, device=self._model.device)
+
+
+def _checked_device(device: object) -> object:
+    if device is None:
+        return torch.accelerator.current_accelerator(check_available=True) or "cpu"
+    try:
+        return torch.empty(0, device=device).device
+    except Exception as error:  # Its class depends on the device and on the build of torch.
+        raise ConfigError(f"The device {device!r} cannot be used: {error!s:.200}") from error
+
+
+def _checked_dtype(dtype: object) -> object:
+    if dtype in (None, "auto"):
+        return "auto"
+    name = str(dtype).removeprefix("torch.")
+    if name not in (known := ("float32", "bfloat16", "float16", "float64")):
+        raise ConfigError(f"dtype must be auto or one of {', '.join(known)}, not {dtype!r}.")
+    return getattr(torch, name)

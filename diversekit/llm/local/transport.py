@@ -27,13 +27,13 @@ class LocalTransport(Transport):
     max_n = _BATCH_ROWS
     marks_thinking = True
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, device: object = None, dtype: object = None) -> None:
+        self._name, self._device, self._dtype = name, device, dtype
         self._thread = Threads(1, "local")
         self._loading: Future[None] | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
-        return type(self), (self._name,)
+        return type(self), (self._name, self._device, self._dtype)
 
     async def check(self, params: Mapping[str, Any]) -> None:
         if unknown := sorted(params.keys() - _SUPPORTED):
@@ -55,7 +55,7 @@ class LocalTransport(Transport):
         require("transformers", extra="local")
         from .model import LocalModel
 
-        self._model: LocalModel = LocalModel(self._name)
+        self._model: LocalModel = LocalModel(self._name, self._device, self._dtype)
         self._batcher: Batcher[Row, None] = Batcher(self._model.generate, _BATCH_ROWS)
 
     async def send(self, call: Call) -> Completion:
