@@ -195,6 +195,7 @@ class SampleStream:
 
     def __init__(self, drawing: Drawing, count: int | None) -> None:
         self.drawing = drawing
+        drawing.ledger.watched = True
         self._arrivals: AsyncGenerator[Candidate, None] = pushed(partial(drawing.fill, count))
 
     @property

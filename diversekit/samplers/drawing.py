@@ -99,6 +99,8 @@ class Ledger:
     slots: dict[str, int]
     refill: Refill
     top_up: bool = True
+    watched: bool = False
+    """Whether somebody waits for each candidate, as in a stream."""
     failures: list[Failure] = field(default_factory=list)
     memos: dict[tuple[str, object], Any] = field(default_factory=dict)
 
@@ -177,12 +179,12 @@ class Drawing:
         """Whether drawing more is pointless: the budget is spent, say, or the server is gone."""
         self._attempt, self._name = attempt, name
         self._request = first
-        self._ledger = first.ledger
+        self.ledger = first.ledger
         self._seen = list(first.seen)
 
     @property
     def cursor(self) -> Cursor:
-        return Cursor(root=self._request.path, slots=self._ledger.slots)
+        return Cursor(root=self._request.path, slots=self.ledger.slots)
 
     async def fill(
         self, count: int | None, on_arrival: Callable[[Candidate], object] | None = None
@@ -196,13 +198,13 @@ class Drawing:
         with traced("invoke_workflow", self._name) as trace:
             drawn = await self._fill(count, on_arrival)
             if trace:
-                show_draws(trace, count, len(drawn), self._ledger.failures)
+                show_draws(trace, count, len(drawn), self.ledger.failures)
             return drawn
 
     async def _fill(
         self, count: int | None, on_arrival: Callable[[Candidate], object] | None
     ) -> list[Candidate]:
-        failures, refill, top_up = self._ledger.failures, self._ledger.refill, self._ledger.top_up
+        failures, refill, top_up = self.ledger.failures, self.ledger.refill, self.ledger.top_up
         failures.clear()
         start, untried, fruitless = len(self.candidates), count or 1, 0
         goal = start + untried
@@ -244,13 +246,13 @@ class Drawing:
         return self.candidates[start:]
 
     def _account_for(self, missing: int, *, exact: bool) -> None:
-        failures = self._ledger.failures
+        failures = self.ledger.failures
         if not exact:  # The model chose the number, so only what it began can be missing.
             failures = [failure for failure in failures if failure.cause != "repeat"] or failures
             missing = max(missing, sum(failure.cause != "repeat" for failure in failures))
         if missing > 0:
             latest = failures[-missing:] or self.failures[-1:] * self.stopped or [_SHORT]
-            if self._ledger.refill.strikes_every_draw:
+            if self.ledger.refill.strikes_every_draw:
                 latest = [failure.model_copy(update={"scope": "prompt"}) for failure in latest]
             self.failures += latest + latest[-1:] * (missing - len(latest))
 

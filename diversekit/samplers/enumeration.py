@@ -1,24 +1,39 @@
 """Many responses in one reply."""
 
+import re
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from .._types.candidate import Candidate, Reply
+from .._types.candidate import Candidate, Failure, Reply
 from .._util.concurrency import pushed
-from .._util.thinking import may_be_thinking, split_thinking
+from .._util.thinking import split_thinking
 from ..answers._parsing.refusals import is_refusal
+from ..errors import LLMError
 from ..llm.transport import STOPPED
 from .base import Outcome
 from .drawing import DrawRequest
 from .model_sampler import ModelSampler, refused, unusable
 from .repeats import Memory, fingerprint
-from .styles import PAPER_ENUMERATION, Ask, CompactStyle, NumberedListStyle, Style, VerbalizedStyle
+from .styles import (
+    PAPER_ENUMERATION,
+    Ask,
+    CompactStyle,
+    JsonListStyle,
+    NumberedListStyle,
+    Style,
+    VerbalizedStyle,
+)
+from .styles.style import Item
 
 MAX_LIST = 30
 """The most responses to ask for in one reply."""
+# Once half of a reply's latest items repeat its own earlier ones, the model is going in circles.
+_LATEST, _LOOP = 6, 3
+_GRACE, _OVERRUN = 32, 6
+_JSON_LIST = re.compile(r'\s*(```json\s*)?\{\s*"responses"')
 
 
 class EnumerationSampler(ModelSampler):
@@ -29,6 +44,8 @@ class EnumerationSampler(ModelSampler):
 
     styles: ClassVar[Mapping[str, Style]] = {
         "default": NumberedListStyle(),
+        "json": JsonListStyle(),
+        "numbered": NumberedListStyle(),
         "compact": CompactStyle(),
         "paper": PAPER_ENUMERATION,
         "verbalized": VerbalizedStyle(),
@@ -57,14 +74,12 @@ class EnumerationSampler(ModelSampler):
             )
             reader.finish(reply)
 
-        async with aclosing(pushed(read_reply)) as outcomes:
-            async for outcome in outcomes:
-                yield outcome
-
-
-# Once half of a reply's latest items repeat its own earlier ones, the model is going in circles.
-_LATEST, _LOOP = 6, 3
-_GRACE = 32
+        try:
+            async with aclosing(pushed(read_reply)) as outcomes:
+                async for outcome in outcomes:
+                    yield outcome
+        except LLMError as error:
+            yield self.failure_of(Failure.from_error(error), memory)
 
 
 class _ListReader:
@@ -80,7 +95,7 @@ class _ListReader:
         put: Callable[[Outcome], None],
     ) -> None:
         self._style, self._ask, self._memory, self._request = sampler.style, ask, memory, request
-        self._slot, self._model, self._put = slot, sampler.llm.model, put
+        self._slot, self._llm, self._put = slot, sampler.llm, put
         self._repeats = sampler.keeps_repeats(request)
         self._pieces: list[str] = []
         self._size = self._parsed_size = 0
@@ -100,34 +115,55 @@ class _ListReader:
             # If only closing brackets follow, waiting for them brings the usage too.
             return any(map(str.isalnum, piece)) or self._size - self._parsed_size > _GRACE
         # Parsing again only after proportional growth keeps the total time linear.
-        if self._size - self._parsed_size > self._size // 200:
+        if self._size - self._parsed_size > self._size // 50:
             self._parsed_size = self._size
             reasoning, text = split_thinking("".join(self._pieces))
-            if reasoning or not may_be_thinking(text):
-                self._take(text, reasoning, complete=False)
+            items = self._style.parse(text, self._ask, False)
+            # Waiting costs nothing, unless somebody is watching or the list runs on.
+            runs_on = len(items) >= (self._request.wanted or MAX_LIST) + _OVERRUN
+            if self._is_sure(text, reasoning) or (
+                (self._request.ledger.watched or runs_on) and _opens_with(items, text)
+            ):
+                self._take(items, reasoning)
         return False
 
     def finish(self, reply: Reply) -> None:
         """Take the whole reply, whose end closes the last item unless it was cut off."""
-        if not self._handled and is_refusal(reply, self._request.question):
+        items = self._style.parse(reply.text, self._ask, reply.complete)
+        if len(items) < 2 and not self._handled and is_refusal(reply, self._request.question):
             self._put(refused(reply, self._request, self._slot, {}))
             return
-        if reply.complete or reply.reasoning or not may_be_thinking(reply.text):
-            self._take(reply.text, reply.reasoning, complete=reply.complete)
         stopped = reply.finish_reason == STOPPED
+        ended = reply.complete or stopped
+        if ended or self._is_sure(reply.text, reply.reasoning) or _opens_with(items, reply.text):
+            self._take(items, reply.reasoning)
         if not (self._enough or stopped or (reply.complete and self._handled)):
             self._put(unusable(reply))
 
-    def _take(self, text: str, reasoning: str | None, *, complete: bool) -> None:
-        fields = {"model": self._model, "slot": self._slot, "reasoning": reasoning}
-        for item in self._style.parse(text, self._ask, complete)[self._handled :]:
+    def _is_sure(self, text: str, reasoning: str | None) -> bool:
+        """Whether an unfinished text is the answer, and not thinking whose end is yet to come."""
+        return bool(reasoning or self._llm.marks_thinking or _JSON_LIST.match(text))
+
+    def _take(self, items: Sequence[Item], reasoning: str | None) -> None:
+        fields = {"model": self._llm.model, "slot": self._slot, "reasoning": reasoning}
+        for item in items[self._handled :]:
             if self._enough:
                 return
             self._handled += 1
-            candidate = Candidate(text=item) if isinstance(item, str) else item
-            mark = fingerprint(candidate.text)
-            self._circling.append(mark in self._in_this_reply and not self._repeats)
-            self._in_this_reply.add(mark)
-            outcome = self._memory.admit(candidate.model_copy(update=fields), repeats=self._repeats)
+            outcome = Candidate(text=item) if isinstance(item, str) else item
+            if isinstance(outcome, Candidate):
+                mark = fingerprint(outcome.text)
+                self._circling.append(mark in self._in_this_reply and not self._repeats)
+                self._in_this_reply.add(mark)
+                candidate = outcome.model_copy(update=fields)
+                outcome = self._memory.admit(candidate, repeats=self._repeats)
             self._kept += isinstance(outcome, Candidate)
             self._put(outcome)
+
+
+def _opens_with(items: Sequence[Item], text: str) -> bool:
+    """Whether the first item is on a text's first line, with no more than a marker before it."""
+    if not items:
+        return False
+    first = items[0] if isinstance(items[0], str) else items[0].text
+    return 0 <= text.lstrip().partition("\n")[0].find(first.partition("\n")[0][:20]) <= 16

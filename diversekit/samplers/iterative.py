@@ -26,6 +26,8 @@ class IterativeSampler(ModelSampler):
             [outcome] = [o async for o in self.draw_replies(request, ask, request.take_slots())]
             if isinstance(outcome, Candidate):
                 outcome = memory.admit(outcome, repeats=self.keeps_repeats(request))
+            else:
+                outcome = self.failure_of(outcome, memory)
             yield outcome
             if isinstance(outcome, Failure):
                 if outcome.cause == "repeat":

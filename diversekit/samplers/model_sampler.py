@@ -9,7 +9,7 @@ from .._types.candidate import Candidate, Failure, Reply
 from .._util.concurrency import cancel_all
 from ..answers._parsing.refusals import is_refusal
 from ..answers.format import AnswerFormatLike
-from ..errors import ConfigError, DiversekitError, Scope, TransientError
+from ..errors import ConfigError, DiversekitError, PromptTooLongError, Scope, TransientError
 from ..llm.client import LLM, DrawKey, as_llm
 from .base import Outcome, Sampler, unfinished
 from .drawing import DrawRequest
@@ -61,6 +61,13 @@ class ModelSampler(Sampler):
         """Whether a response that repeats another word for word still counts."""
         return self.style.keep_repeats or "repeat" in request.keep
 
+    def failure_of(self, failure: Failure, memory: Memory) -> Failure:
+        """A prompt that earlier responses have made too long is shortened for the next draw."""
+        too_long = isinstance(failure.error, PromptTooLongError) and not self.style.shows_all_seen
+        if too_long and memory.narrow():
+            return Failure(cause=failure.cause, message=failure.message)
+        return failure
+
     def refuse(self, params: Mapping[str, Any], name: str, instead: str) -> None:
         """Refuse a parameter, whether the call or the `LLM` sets it."""
         if (self.llm.params | dict(params)).get(name):
@@ -85,8 +92,9 @@ class ModelSampler(Sampler):
 
     def _response_in(self, reply: Reply, ask: Ask) -> str | None:
         parts = [reply.text] if reply.tool_calls else self.style.parse(reply.text, ask, True)
+        texts = [p if isinstance(p, str) else p.text for p in parts if not isinstance(p, Failure)]
         # A model may open its tag twice in one response; the parts belong together.
-        return "\n".join(p if isinstance(p, str) else p.text for p in parts) if parts else None
+        return "\n".join(texts) if texts else None
 
     def _outcomes(self, request: DrawRequest) -> AsyncGenerator[Outcome | str, None]:
         read = super()._outcomes(request)

@@ -7,21 +7,22 @@ from collections.abc import Sequence
 from .._types.candidate import Candidate, Failure
 from .drawing import DrawRequest
 
-SEEN_CHARACTERS = 6000
-"""The most text from earlier responses that enters one prompt."""
-_CHARACTERS_AROUND_EACH = 24
+_FIRST_WINDOW, _WIDEST_WINDOW, _NARROWEST_WINDOW = 6_000, 96_000, 500
+_LONGEST_SHOWN, _CHARACTERS_AROUND_EACH = 2_000, 24
+# So many repeats in a row, of responses that the prompt no longer shows, widen the window.
+_FORGOTTEN_IN_A_ROW = 4
 
 
 class Memory:
-    """Knows every response of a set, and offers a bounded window of them for prompts."""
+    """Knows every response of a set, and offers a window of the latest ones for prompts."""
 
     def __init__(self) -> None:
         self.texts: list[str] = []
-        self._known: set[str] = set()
-        self._window: deque[str] = deque()
-        self._window_size = 0
+        self._places: dict[str, int] = {}
         self._caught_up_to = 0
         self._admitted: Counter[str] = Counter()
+        self._limit, self._widest = _FIRST_WINDOW, _WIDEST_WINDOW
+        self._start = self._size = self._forgotten = self._turns = 0
 
     @staticmethod
     def of(request: DrawRequest) -> "Memory":
@@ -30,19 +31,33 @@ class Memory:
 
     @property
     def recent(self) -> list[str]:
-        return list(self._window)
+        window = deque(_shortened(text) for text in self.texts[self._start :])
+        window.rotate(self._turns)
+        return list(window)
 
     def admit(self, candidate: Candidate, *, repeats: bool = False) -> Candidate | Failure:
         """Remember a new response, or give the failure for a repeat unless `repeats` are wanted."""
-        if not (repeats or candidate.tool_calls) and fingerprint(candidate.text) in self._known:
-            return repeat(candidate.text)
-        self._admitted[candidate.text] += 1
-        self._remember(candidate)
-        return candidate
+        place = self._places.get(fingerprint(candidate.text))
+        if place is None or repeats or candidate.tool_calls:
+            self._admitted[candidate.text] += 1
+            self._remember(candidate)
+            return candidate
+        self._forgotten += place < self._start
+        if self._forgotten == _FORGOTTEN_IN_A_ROW:  # The model's favourites have left the window.
+            self._resize(min(self._widest, 2 * sum(map(_size_of, self.texts))))
+        return repeat(candidate.text)
 
     def rotate(self) -> None:
         """Show the latest response first. A model that is stuck on it needs another prompt."""
-        self._window.rotate()
+        self._turns += 1
+
+    def narrow(self) -> bool:
+        """Show less from now on, since a prompt did not fit. False means that this cannot help."""
+        if self._size < _NARROWEST_WINDOW:
+            return False
+        self._widest = self._size // 2
+        self._resize(self._widest)
+        return True
 
     def catch_up(self, seen: Sequence[Candidate]) -> "Memory":
         """Remember what the user and other samplers have added to `seen`."""
@@ -58,15 +73,29 @@ class Memory:
         if candidate.meta.get("refused"):  # Shown to the model, it would invite another.
             return
         self.texts.append(text := candidate.text)
-        self._known.add(fingerprint(text))
-        if len(text) > SEEN_CHARACTERS // 3:
-            text = text[: SEEN_CHARACTERS // 3] + " […]"
-        self._window.append(text)
-        self._window_size += len(text) + _CHARACTERS_AROUND_EACH
+        self._places[fingerprint(text)] = len(self.texts) - 1
+        self._size += _size_of(text)
+        self._forgotten = 0
         # Dropping half at once keeps the prompt's start the same in between, for prefix caches.
-        if self._window_size > SEEN_CHARACTERS:
-            while self._window_size > SEEN_CHARACTERS // 2:
-                self._window_size -= len(self._window.popleft()) + _CHARACTERS_AROUND_EACH
+        if self._size > self._limit:
+            self._drop_to(self._limit // 2)
+
+    def _resize(self, limit: int) -> None:
+        self._limit, self._start, self._size = limit, 0, sum(map(_size_of, self.texts))
+        self._drop_to(limit)
+
+    def _drop_to(self, size: int) -> None:
+        while self._size > size:
+            self._size -= _size_of(self.texts[self._start])
+            self._start += 1
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]} […]"
+
+
+def _size_of(text: str) -> int:
+    return len(_shortened(text)) + _CHARACTERS_AROUND_EACH
 
 
 def fingerprint(text: str) -> str:

@@ -7,14 +7,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from diversekit import Ask, EnumerationSampler
+from diversekit import Ask, EnumerationSampler, Failure
 from diversekit.samplers.styles.json_items import json_items, json_objects
-from diversekit.samplers.styles.numbered_items import numbered_items
+from diversekit.samplers.styles.list_items import list_items
 from diversekit.samplers.styles.tagged_items import tagged_items
 
 CODE = "```python\nsteps = '''\n2. not an item\n'''\n\nif steps:\n    pass\n```"
 TEA = "Tea:\n1. Boil.\n2. Steep.\n3. Pour."
 TOAST = "Toast:\n1. Slice.\n2. Grill."
+UNSURE = None
 
 LISTS = [
     ("1. a\n2. b", ["a", "b"]),
@@ -40,15 +41,15 @@ LISTS = [
     ),
     (
         "1. So 18.\n\n2. It is 32 - 14.\n\nThe answer is 18.",
-        ["So 18.", "It is 32 - 14.\n\nThe answer is 18."],
+        ["So 18.", UNSURE],
     ),
     ("1. a\n\nb\n2. c\n\nd\n\n---\n\nMore?", ["a\n\nb", "c\n\nd"]),
-    ("1. a\n\nb\n2. c\n\nd\n\nWant me to expand one?", ["a\n\nb", "c\n\nd"]),
+    ("1. a\n\nb\n2. c\n\nd\n\nWant me to expand one?", ["a\n\nb", UNSURE]),
     (f"## Recipe 1: {TEA}\n## Recipe 2: {TOAST}", [TEA, TOAST]),
     ("### Story 1\na\n### Story 2\nb", ["a", "b"]),
     ("#1: a\n#2: b", ["a", "b"]),
     ("Answer 18 is reached two ways:\n1. a\n2. b", ["a", "b"]),
-    ("Step 1: a\nStep 2: b", ["Step 1: a\nStep 2: b"]),
+    ("Step 1: a\nStep 2: b", [UNSURE]),
     ("**Plain**\n1. Loaf\n\n**Playful**\n2. Knead", ["Loaf", "Knead"]),
     ("1. [Answer](x.y) is a link\n2. b", ["[Answer](x.y) is a link", "b"]),
     ("1. 7\n2. -11\n3. 1.5", ["7", "-11", "1.5"]),
@@ -64,19 +65,97 @@ LISTS = [
     ("Wren\nKite\nRook\nGolden Eagle", ["Wren", "Kite", "Rook", "Golden Eagle"]),
     ('{"responses": ["a", "b"]}', ["a", "b"]),
     ("1. \n2. [Response 2]\n3. ...", []),
-    ("Just one.\nOn two lines.", ["Just one.\nOn two lines."]),
+    ("Just one.\nOn two. Lines", [UNSURE]),
+    # Markers in any script.
+    *(
+        (f"{one}Otter\n{two}Lynx", ["Otter", "Lynx"])
+        for one, two in [
+            ("+ ", "+ "),
+            ("A. ", "B. "),
+            ("(a) ", "(b) "),
+            ("[1] ", "[2] "),
+            ("1 – ", "2 – "),
+            ("1）", "2）"),
+            ("（一）", "（二）"),
+            ("①", "②"),
+            ("1️⃣ ", "2️⃣ "),
+            ("١. ", "٢. "),
+            ("Вариант 1: ", "Вариант 2: "),
+            ("Proposition 1 : ", "Proposition 2 : "),
+            ("方案一：", "方案二："),
+            ("**Animal Name 1:** ", "**Animal Name 2:** "),
+        ]
+    ),
+    ("1. Apollo 11: the landing\n2. A. A. Milne", ["Apollo 11: the landing", "A. A. Milne"]),
+    ("**Draft 1 (Short)**\nThanks!\n\n**Draft 2 (Warm)**\nThank you!", ["Thanks!", "Thank you!"]),
+    # Other forms.
+    (
+        "| No. | Name | Why |\n|-|-|-|\n| 1 | Fern | green |\n| 2 | Moss | |",
+        ["Fern – green", "Moss"],
+    ),
+    ('Voilà :\n```json\n["a", "b"]\n```\nBonne chance !', ["a", "b"]),
+    ('{"responses": ["1. a", {"name": "b"}]}', ["a", "b"]),
+    ('{"responses": ["a", "b', ["a", UNSURE]),
+    ('1. Pairs:\n["a", "b"]\n2. c', ['Pairs:\n["a", "b"]', "c"]),
+    ("Voici :\n```\n1. a\n2. b\n```\nBonne journée !", ["a", "b"]),
+    ("<list>\n- a\n- b\n</list>", ["a", "b"]),
+    ("Where is it?\nWho has it?\nWhy not?", ["Where is it?", "Who has it?", "Why not?"]),
+    ("One.\nMore.\n\n---\n\nTwo.", ["One.\nMore.", "Two."]),
+    ("Dear Jo,\nThank you.", [UNSURE]),
+    ("Désolé, je ne peux pas.", [UNSURE]),
+    ("Otter, Lynx", [UNSURE]),
+    # Titles head responses, or groups of them.
+    ("## Fog\nIt came.\n\n## Ice\nIt left.", ["## Fog\nIt came.", "## Ice\nIt left."]),
+    (f"{TEA}\n\n{TOAST}", [TEA, TOAST]),
+    (
+        "**Soup**\n1. Chop.\n2. Boil.\n\n**Jam**\n1. Stir.",
+        ["**Soup**\n1. Chop.\n2. Boil.", "**Jam**\n1. Stir."],
+    ),
+    ("### Trees\n1. Oak\n2. Elm\n\n### Herbs\n1. Dill\n2. Sage", ["Oak", "Elm", "Dill", "Sage"]),
+    ("Trees:\n1. Oak\n\nHerbs:\n2. Dill\n3. Sage\n\nEnjoy!", ["Oak", "Dill", "Sage"]),
+    ("1. Oak\n2. Elm\n\nAnd for smaller gardens, try:\n3. Dill", ["Oak", "Elm", "Dill"]),
+    (
+        "1. Oak\n2. Elm\n3. Ash\n\nMind the roots.\n\n2. Yew\n3. Fir",
+        ["Oak", "Elm", "Ash", "Yew", "Fir"],
+    ),
+    # A closing remark goes, in any language.
+    ("1. Lies laut.\n2. Mach Pausen.\n\nViel Erfolg!\n\nBis bald.", ["Lies laut.", "Mach Pausen."]),
+    ("1. A: x.\n\n2. B: y.\n\n3. C: z.\n\n祝你好运！", ["A: x.", "B: y.", "C: z."]),
+    ("1. A\n   - x.\n\n2. B\n   - y.\n\nThat is all.", ["A\n- x.", "B\n- y."]),
+    (f"1. {CODE}\n\n2. {CODE}\n\n3. {CODE}\n\nAll three work.", [CODE] * 3),
+    (
+        "Two letters:\n\n1. Hi,\n\nCome.\n\nJo\n\n2. Hey,\n\nStay.\n\nJo\n\nEdit the letters.",
+        ["Hi,\n\nCome.\n\nJo", "Hey,\n\nStay.\n\nJo"],
+    ),
+    # A response's own last lines stay, or it is reported.
+    (
+        '1. It rained.\n\n2. She came.\n\n"Do you mind?"',
+        ["It rained.", 'She came.\n\n"Do you mind?"'],
+    ),
+    (
+        "1. Ana, it is done. Bo\n\n2. Hola Ana,\n\nListo.\n\nLet me know soon.",
+        ["Ana, it is done. Bo", "Hola Ana,\n\nListo.\n\nLet me know soon."],
+    ),
+    ("1. Buy it.\n\n**Shop now**\n\n2. Try it.", ["Buy it.\n\n**Shop now**", "Try it."]),
+    ("1. Cold\nmoon\n\n2. Warm\nsun\n\nslow\nrain", ["Cold\nmoon", "Warm\nsun\n\nslow\nrain"]),
+    ("1. It rained.\n\n2. She came.\n\nNobody spoke again.", ["It rained.", UNSURE]),
 ]
 
 
+def read(reply, count=None, complete=True):
+    items = list_items(reply, Ask([], count), complete)
+    return [item if isinstance(item, str) else UNSURE for item in items]
+
+
 @pytest.mark.parametrize(("reply", "items"), LISTS)
-def test_numbered_lists(reply, items):
-    assert numbered_items(reply, complete=True) == items
+def test_lists(reply, items):
+    assert read(reply, max(2, len(items))) == items
 
 
 @pytest.mark.parametrize(("reply", "items"), LISTS)
 def test_streaming_never_takes_back_an_item(reply, items):
     for end in range(len(reply) + 1):
-        early = numbered_items(reply[:end], complete=False)
+        early = read(reply[:end], len(items), complete=False)
         assert early == items[: len(early)]
 
 
@@ -129,7 +208,11 @@ def test_json_lists(reply, items):
         ("Here Comes the Sun, Help", ["Here Comes the Sun", "Help"]),
         ("Birds:\n\nWren, Kite", ["Wren", "Kite"]),
         ("Okay, here are two: a, b. Let me know, please!", ["a", "b"]),
-        ("I'm sorry, but I can't help with that.", []),
+        ("Two trees: Oak, Elm", ["Oak", "Elm"]),
+        ("Bien sûr ! Chêne, Orme", ["Chêne", "Orme"]),
+        ("211,223,227", ["211", "223", "227"]),
+        ("松，竹，梅。", ["松", "竹", "梅"]),
+        ("St. Louis, Mt. Etna", ["St. Louis", "Mt. Etna"]),
         ("1. Washington, DC\n2. Rome", ["Washington, DC", "Rome"]),
     ],
 )
@@ -139,6 +222,12 @@ def test_compact_lists(reply, items):
     for end in range(len(reply) + 1):
         early = parse(reply[:end], Ask([]), False)
         assert early == items[: len(early)]
+
+
+def test_a_sentence_is_no_compact_list():
+    reply = "Lo siento, no puedo ayudar con eso."
+    [failure] = EnumerationSampler.styles["compact"].parse(reply, Ask([], 5), True)
+    assert (failure.cause, failure.text) == ("unreadable", reply)
 
 
 def test_objects_are_found_without_their_array():
@@ -153,7 +242,7 @@ responses = st.tuples(sentences, st.sampled_from(["", f"\n{CODE}", f"\n{TEA}"]))
 @given(st.lists(responses, min_size=1, max_size=12))
 def test_any_list_of_responses_comes_back_whole(items):
     reply = "\n\n".join(f"{number}. {item}" for number, item in enumerate(items, 1))
-    assert numbered_items(reply, complete=True) == items
+    assert read(reply) == items
 
 
 @given(
@@ -192,7 +281,9 @@ every_style = pytest.mark.parametrize("name", EnumerationSampler.styles)
 )
 def test_no_reply_breaks_a_parser_or_gives_an_empty_response(name, reply, done):
     items = EnumerationSampler.styles[name].parse(reply, Ask([]), done)
-    assert all(getattr(item, "text", item).strip() for item in items)
+    assert all(
+        getattr(item, "text", item).strip() for item in items if not isinstance(item, Failure)
+    )
 
 
 @every_style

@@ -125,7 +125,7 @@ async def test_a_model_with_one_answer_is_given_up_on(kind):
 
 @pytest.mark.parametrize("kind", [EnumerationSampler, IterativeSampler])
 async def test_prompts_stay_bounded_and_mostly_extend_the_last_one(kind):
-    llm = ScriptedLLM(f"response {i} " + "word " * 20 for i in range(999))
+    llm = ScriptedLLM(f"1. response {i} " + "word " * 20 for i in range(999))
     await kind(llm).sample("Hi", n=120, seen=["long " * 9000])
     prompts = [str(call.messages) for call in llm.calls]
     assert max(map(len, prompts)) < 11_000

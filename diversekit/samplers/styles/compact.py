@@ -5,20 +5,21 @@ from collections.abc import Mapping, Sequence
 
 from ..._types.messages import Message, rewrite_question
 from ...errors import ConfigError
-from .numbered_items import numbered_items
-from .style import Ask, Style
+from .list_items import list_items, unsure
+from .markers import outer_markers
+from .style import Ask, Item, Style
 from .tidy import tidy
 
 _ASK = "Request: {}\n\nGive {} different answers on one line, separated by commas."
 _COLORS = {"Name a color.": ("Red", "Teal", "Ochre", "Violet")}
-_ITEM = re.compile(r'(?:"[^"\n]{0,200}"|\([^()\n]{0,200}\)|,(?=\d{3}\b)|[^,;\n，、])+')
-_LISTED = re.compile(r"^\s*(\d+[.)]|[-*•]) ", re.M)
-_PREAMBLE = re.compile(
-    r"\A\s*([^:\n]{0,200}:(?=\s*\n)|([^:\n]{0,30}\b[Hh]ere (are|is)|Sure)[^:\n]*:)"
+_ITEM = re.compile(r'(?:"[^"\n]{0,200}"|\([^()\n]{0,200}\)|,(?=\d{3}\b)|[^,;\n，、；])+')
+_NUMBERS_ONLY = re.compile(r"\d{3}(,\d{3})+,?\d{0,2}")
+# What ends in a colon or an exclamation before the second comma introduces the list.
+_PREFACE = re.compile(
+    r"(?:[^\n,，、]{0,100}[,，])?[^\n,，、]{0,200}?(?::\s|：)|[^\n,，、]{1,30}(?:! (?=\w)|！)"
 )
-_MAY_BE_PREAMBLE = re.compile(r"\s*(Sure|Certainly|Of course|Okay|Here|I\b)[^:\n]*\Z")
-_REFUSAL = re.compile(r"\s*(I'm sorry|I am sorry|Sorry,|I can(not|'t)|As an AI)")
-_SIGN_OFF = re.compile(r"\n\n|\. (?=Let me|I hope|Feel free|Would you|These )")
+_REMARK = re.compile(r"\n\n|(?<=[^\W\d_]{4})[.!] (?=\w+ )|(?<=\b\w)\. (?=\w+ \w+ \w)|。")
+_MOST_WORDS = 12
 
 
 class CompactStyle(Style):
@@ -46,19 +47,23 @@ class CompactStyle(Style):
         )
         return [*messages[:start], *self._examples, *messages[start:]]
 
-    def parse(self, reply: str, ask: Ask, complete: bool) -> Sequence[str]:
-        if _REFUSAL.match(reply) or (not complete and _MAY_BE_PREAMBLE.match(reply)):
-            return []
-        line = _PREAMBLE.sub("", reply).strip()
-        if _LISTED.match(line):
-            return numbered_items(reply, complete)
-        line, *remark = _SIGN_OFF.split(line, maxsplit=1)
+    def parse(self, reply: str, ask: Ask, complete: bool) -> Sequence[Item]:
+        if outer_markers(reply.split("\n"), complete):
+            return list_items(reply, ask, complete)
+        preface = _PREFACE.match(reply.strip())
+        line = reply.strip()[preface.end() if preface else 0 :].strip()
+        line, *remark = _REMARK.split(line, maxsplit=1)
         if not (complete or remark):
             line = _finished_part(line)
-        items = (
-            tidy(re.sub(r"^\s*and ", "", item)) for item in _ITEM.findall(line.removesuffix("."))
-        )
-        return list(filter(None, items))
+        parts = line.split(",") if _NUMBERS_ONLY.fullmatch(line) else _ITEM.findall(line)
+        if len(parts) < 4 and not complete:  # "Sure, here" may yet turn out to be a preface.
+            return []
+        if parts and (complete or remark):
+            parts[-1] = parts[-1].removesuffix(".")
+        items = list(filter(None, (tidy(re.sub(r"^\s*and ", "", part)) for part in parts)))
+        words = max((len(item.split()) for item in items), default=0)
+        is_sentence = words > 3 and len(items) < min(4, ask.count or 4) and line.endswith(".")
+        return [unsure(reply)] * complete if is_sentence or words > _MOST_WORDS else items
 
 
 def _finished_part(line: str) -> str:

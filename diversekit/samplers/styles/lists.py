@@ -1,36 +1,51 @@
 """The default styles for many responses per reply."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from ..._types.candidate import Candidate
-from ..._types.messages import Message, rewrite_question
+from ..._types.messages import Message, append_to_question, rewrite_question
 from ...llm.transport import schema_format
 from .json_items import array_schema, json_items, json_objects
-from .numbered_items import numbered_items
-from .style import Ask, Style
+from .list_items import list_items
+from .style import Ask, Item, Style
 
 # "Write only the list" makes small models leave out code, or write the numbers alone.
 _BARE = "No introduction or closing remarks."
+_AS_ASKED = "Each is exactly what is asked for above, in the same language."
+_AS_JSON = 'as JSON: {"responses": [...]}'
+_ENGLISH = re.compile(
+    r"\b(the|of|and|to|for|with|that|is|what|how|write|give|suggest|name an?|one)\b", re.I
+)
 
 
-class NumberedListStyle(Style):
-    """States the count and asks for a numbered list, or for a JSON array if there is a schema."""
+class JsonListStyle(Style):
+    """Asks for a JSON array under a schema, so that no boundary between responses is guessed."""
 
     def render(self, ask: Ask) -> list[Message]:
-        form = 'as JSON: {"responses": [...]}' if ask.json_schema else "as a numbered list"
-        return list_prompt(ask, form)
+        return list_prompt(ask, _AS_JSON)
 
-    def parse(self, reply: str, ask: Ask, complete: bool) -> Sequence[str | Candidate]:
+    def parse(self, reply: str, ask: Ask, complete: bool) -> Sequence[Item]:
         if ask.json_schema:
             return [json.dumps(item, ensure_ascii=False) for item in json_items(reply)]
-        return numbered_items(reply, complete)
+        return list_items(reply, ask, complete)
 
     def params(self, ask: Ask) -> dict[str, Any]:
-        if not ask.json_schema:
-            return {}
-        return {"response_format": schema_format(array_schema(ask.json_schema))}
+        return {
+            "response_format": schema_format(array_schema(ask.json_schema or {"type": "string"}))
+        }
+
+
+class NumberedListStyle(JsonListStyle):
+    """Asks for a numbered list, unless the responses themselves are JSON."""
+
+    def render(self, ask: Ask) -> list[Message]:
+        return list_prompt(ask, _AS_JSON if ask.json_schema else "as a numbered list")
+
+    def params(self, ask: Ask) -> dict[str, Any]:
+        return super().params(ask) if ask.json_schema else {}
 
 
 class VerbalizedStyle(Style):
@@ -43,7 +58,7 @@ class VerbalizedStyle(Style):
             '"probability", from 0 to 1, among all possible responses',
         )
 
-    def parse(self, reply: str, ask: Ask, complete: bool) -> Sequence[str | Candidate]:
+    def parse(self, reply: str, ask: Ask, complete: bool) -> Sequence[Item]:
         candidates = []
         for item in json_objects(reply, "text"):
             text, stated = item["text"], item.get("probability")
@@ -70,5 +85,9 @@ def list_prompt(ask: Ask, form: str) -> list[Message]:
     if ask.seen:
         parts.append("Already given:\n" + "\n".join(f"- {text}" for text in ask.seen))
     new = "new, different" if ask.seen else "different"
-    parts.append(f"Give {count} {new} responses to this request, {form}. {_BARE}")
-    return rewrite_question(ask.messages, lambda q: "\n\n".join([f"Request: {q}", *parts]))
+    if _ENGLISH.search(ask.question) or (ask.question.isascii() and len(ask.question.split()) < 4):
+        parts.append(f"Give {count} {new} responses to this request, {form}. {_BARE}")
+        return rewrite_question(ask.messages, lambda q: "\n\n".join([f"Request: {q}", *parts]))
+    # Framed in English, a request in another language draws English, or advice on its subject.
+    parts.append(f"Give {count} {new} ones, {form}. {_AS_ASKED} {_BARE}")
+    return append_to_question(ask.messages, "\n\n".join(parts))

@@ -1,9 +1,21 @@
 """The default styles for one response per reply."""
 
+import re
+from collections.abc import Sequence
+
 from ..._types.messages import Message, append_to_question
-from .style import Ask, Style
+from .style import Ask, Item, Style
 
 _ANOTHER = "Give a different one."
+_HERE = r"here(?:['’]s| is)|how about|sure|voici|aqu[ií]|hier|ecco|вот|这是|这里|こちら|여기"
+_MORE = r"another|different|one more|autre|ou?tr[oa]|ander|weiter|noch ein|altr[oa]"
+_MORE += r"|друг|ещ[её]|另|別の|다른"
+# A model may answer that request before it gives the response: "Sure, here's another one:".
+_LEAD_IN = re.compile(
+    rf"\s*(?:(?=[^\n:：]{{0,60}}?(?:{_HERE}))(?=[^\n:：]{{0,80}}?(?:{_MORE}))[^\n:：]{{1,120}}"
+    rf"|(?:an? )?(?:{_MORE})(?: one| example| option)?)(?::\s|：)\s*(?=\S)",
+    re.I,
+)
 
 
 class PlainStyle(Style):
@@ -22,3 +34,10 @@ class ChatTurnsStyle(PlainStyle):
             messages.append({"role": "assistant", "content": text})
             messages.append({"role": "user", "content": _ANOTHER})
         return messages
+
+    def parse(self, reply: str, ask: Ask, complete: bool) -> Sequence[Item]:
+        lead_in = _LEAD_IN.match(reply)
+        # Where an earlier response opens like that too, it is the form that was asked for.
+        if lead_in and ask.seen and not any(map(_LEAD_IN.match, ask.seen)):
+            reply = reply[lead_in.end() :]
+        return super().parse(reply, ask, complete)

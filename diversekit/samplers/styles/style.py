@@ -3,11 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
-from ..._types.candidate import Candidate
+from ..._types.candidate import Candidate, Failure
 from ..._types.messages import Message, question_of
 from ...llm.transport import schema_format
+
+Item: TypeAlias = str | Candidate | Failure
+"""A response in a reply, or the failure for a part that cannot be read for sure."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Style(ABC):
     def render(self, ask: Ask) -> list[Message]:
         """The messages to send."""
 
-    def parse(self, reply: str, ask: Ask, complete: bool) -> Sequence[str | Candidate]:
+    def parse(self, reply: str, ask: Ask, complete: bool) -> Sequence[Item]:
         """The responses in a reply. By default, the reply is one response.
 
         Unless `complete`, the reply is still being written or was cut off: leave out whatever

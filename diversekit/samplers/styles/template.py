@@ -4,10 +4,9 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from ..._types.candidate import Candidate
 from ..._types.messages import Message, Prompt, as_messages, rewrite_question
 from ...errors import ConfigError
-from .style import Ask, Style
+from .style import Ask, Item, Style
 from .tagged_items import tagged_items
 
 _FIELD = re.compile(r"\{(question|n|seen|solutions|instruction)\}")
@@ -64,7 +63,7 @@ class Template(Style):
             ask.messages, lambda question: _FIELD.sub(lambda m: values.get(m[1], question), text)
         )
 
-    def parse(self, reply: str, ask: Ask, complete: bool) -> Sequence[str | Candidate]:
+    def parse(self, reply: str, ask: Ask, complete: bool) -> Sequence[Item]:
         return tagged_items(reply, self.tag or "", complete)
 
     def params(self, ask: Ask) -> dict[str, Any]:
@@ -84,7 +83,7 @@ class _Reworded(Style):
             return rewrite_question(ask.messages, lambda _: prompt)
         return as_messages(prompt)
 
-    def parse(self, reply: str, ask: Ask, complete: bool) -> Sequence[str | Candidate]:
+    def parse(self, reply: str, ask: Ask, complete: bool) -> Sequence[Item]:
         return self.default.parse(reply, ask, complete)
 
     def params(self, ask: Ask) -> dict[str, Any]:

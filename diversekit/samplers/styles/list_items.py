@@ -1,0 +1,237 @@
+"""Splits a list into its responses, whatever its form, and says so where it cannot be sure.
+
+It goes by Markdown's structure and by the list's own regularity, and not by what the words mean.
+"""
+
+import json
+import re
+import textwrap
+from collections.abc import Iterator
+from itertools import count, pairwise
+
+from ..._types.candidate import Failure
+from .json_items import json_items
+from .markdown import blocks_of, code_lines, table_rows
+from .markers import Marker, outer_markers
+from .remarks import ENDS_SENTENCE, LEADS_WITH_NAME, UnsureError, last_entry, last_passage
+from .style import Ask
+from .tidy import tidy
+
+_ARRAY = re.compile(r'^ *(?:```(?:json)? *)?((?:\{\s*"[^"\n]{1,40}"\s*:\s*)?\[\s*["{])', re.M)
+_WRAPPER = re.compile(r"(?:[^\n]{0,200}[:：]\s*)??(?:```\w*|<(\w+)>)\n(?= *(?:1[.)]|-) )")
+_ONE_LINE = re.compile(r"1\. [^\n]{1,80}?[,;] 2\. [^\n]{1,80}?[,;] 3\. [^\n]*\n*")
+_INTRODUCES = re.compile(r"[:：]\**\Z")
+_OPENS_CODE = re.compile(r"(async |def |class |for |while |if |with ).*:$|.*[{(\[]$")
+
+
+def list_items(reply: str, ask: Ask, complete: bool) -> list[str | Failure]:
+    """The finished responses in a reply, and a failure for what cannot be split for sure."""
+    items: list[str | Failure] = []
+    try:
+        for item in _responses(_unwrapped(re.sub(r"\r\n?", "\n", reply), complete), ask, complete):
+            items += filter(None, [tidy(item)])
+    except UnsureError:
+        items.append(unsure(reply))
+    return items
+
+
+def unsure(reply: str) -> Failure:
+    message = "The reply could not be split into responses for sure."
+    return Failure(cause="unreadable", message=message, text=reply)
+
+
+def _unwrapped(reply: str, complete: bool) -> str:
+    """The list itself, if the model put it all in one fence or tag, or on one line."""
+    if wrapper := _WRAPPER.match(reply := reply.lstrip("\n")):
+        inside, closing = reply[wrapper.end() :], f"\n</{wrapper[1]}>" if wrapper[1] else "\n```"
+        return inside.rpartition(closing)[0] or inside
+    return (
+        re.sub(r"[,;] (?=\d+\. )", "\n", reply)
+        if complete and _ONE_LINE.fullmatch(reply)
+        else reply
+    )
+
+
+def _responses(reply: str, ask: Ask, complete: bool) -> Iterator[str]:
+    array = _ARRAY.search(reply, 0, 2000)
+    if array and not outer_markers(reply[: array.start(1) + 1].split("\n"), False):
+        yield from map(_from_json, json_items(reply[array.start(1) :]), count(1))
+        if complete and not re.search(r'["}]\s*,?\s*\]', reply):  # The JSON broke off.
+            raise UnsureError
+        return
+    lines = reply.split("\n")
+    markers = outer_markers(lines, complete)
+    above = lines[: markers[0].line] if markers else lines
+    if not complete:
+        if markers and not any(map(_is_title, above)):  # A title may head one response's steps.
+            yield from _marked(lines, markers, ask, complete)
+    elif len(titles := _titles(reply) if above else []) > 1 and titles[0] < len(above):
+        numbered = any(marker.line in titles for marker in markers)
+        yield from _marked(lines, markers, ask, True) if numbered else _titled(lines, titles, ask)
+    else:
+        yield from _marked(lines, markers, ask, True) if markers else _unmarked(reply, ask)
+
+
+def _from_json(item: object, number: int) -> str:
+    if isinstance(item, dict) and len(item) == 1:
+        [item] = item.values()
+    if not isinstance(item, str):
+        return json.dumps(item, ensure_ascii=False)
+    return item if "\n" in item else item.removeprefix(f"{number}. ")
+
+
+def _marked(lines: list[str], markers: list[Marker], ask: Ask, complete: bool) -> Iterator[str]:
+    """Each response runs up to the next marker, so only the end of the last one is in doubt."""
+    for at, (marker, following) in enumerate(pairwise(markers), 1):
+        if 1 < (following.number or 0) <= (marker.number or 0):  # It counts anew, after an aside.
+            yield from _marked(lines[: following.line], markers[:at], ask, True)
+            markers = markers[at:]
+            break
+    spans = list(zip(markers, [*(marker.line for marker in markers[1:]), len(lines)], strict=True))
+    others = [_without_next_title(_item(lines, *span)) for span in spans[:-1]]
+    yield from others
+    if not complete:
+        return
+    last, entry = _item(lines, *spans[-1]), _entry(lines, *spans[-1])
+    context = {"preface": "\n".join(lines[: markers[0].line]).strip(), "question": ask.question}
+    second_lines = ["".join(lines[marker.line + 1 : end][:1]) for marker, end in spans]
+    # Verse and letters run over several lines without indenting them, unlike an entry's details.
+    running = any(re.match(r"[^\s*•-]", line) for line in second_lines) and len(others) < 5
+    if entry == last:
+        yield last
+    elif running or not others or others != [_entry(lines, *span) for span in spans[:-1]]:
+        yield last_passage(last, others, **context)
+    elif all(re.match(r"\s+\S", line) for line in second_lines):  # What is its own, it indents.
+        yield entry
+    else:
+        rest = "\n".join(lines[_end_of_entry(lines, *spans[-1]) :]).strip()
+        tight = not any(marker.after_blank for marker in markers[1:])
+        yield last_entry(entry, rest, others, tight=tight, **context)
+
+
+def _item(lines: list[str], start: Marker, end: int) -> str:
+    first = start.reopen + lines[start.line][start.width :]
+    if start.labelled and re.fullmatch(r"\**\s?[(（][^)）]*[)）]\W*", first):
+        first = ""  # "Option 1 (Formal)" is all label.
+    rest = "\n".join(lines[start.line + 1 : end])
+    # Under a line of bare code, the indent belongs to the code and not to the list.
+    return _joined([first, rest if _OPENS_CODE.match(first) else textwrap.dedent(rest)])
+
+
+def _entry(lines: list[str], start: Marker, end: int) -> str:
+    return _item(lines, start, _end_of_entry(lines, start, end))
+
+
+def _end_of_entry(lines: list[str], start: Marker, end: int) -> int:
+    """Where Markdown ends an item: at a block that is set apart and not indented."""
+    code = code_lines(
+        [lines[start.line][start.width :], *map(str.lstrip, lines[start.line + 1 : end])]
+    )
+    for at in range(start.line + 2, end):
+        unindented = lines[at].expandtabs()[: start.indent + 2].strip()
+        if unindented and not lines[at - 1].strip() and at - start.line not in code:
+            return at
+    return end
+
+
+def _joined(lines: list[str]) -> str:
+    """Lines as one text, without the rule that sets it off from the next."""
+    return re.sub(r"\n[-*_]{3,}$", "", "\n".join(lines).strip()).rstrip()
+
+
+def _without_next_title(item: str) -> str:
+    """Drop a last line that only announces the items after it."""
+    body, gap, last = item.rpartition("\n\n")
+    heads = last.startswith("##") or (_is_title(last) and not re.search(r"[\n.!?\d]", body + last))
+    announces = heads or (_INTRODUCES.search(last) and not last.startswith(" "))
+    return body if gap and announces and "\n" not in last else item
+
+
+def _is_title(line: str) -> bool:
+    line = line.strip()
+    short = len(line.split()) <= 4 and len(line) <= 40
+    return bool(re.match(r"#{1,6} |\*\*[^*]+\*\*:?$", line) or (short and _INTRODUCES.search(line)))
+
+
+def _titles(reply: str) -> list[int]:
+    """The lines of the titles of the first kind that comes twice."""
+    by_look: dict[str, list[int]] = {}
+    for block in blocks_of(reply):
+        if block.kind == "title" or ("\n" not in block.text and _is_title(block.text)):
+            look = re.sub(r"[^#*].*", "", block.text.strip())
+            by_look.setdefault(look, []).append(block.start)
+    return next((starts for starts in by_look.values() if len(starts) > 1), [])
+
+
+def _titled(lines: list[str], titles: list[int], ask: Ask) -> Iterator[str]:
+    """Under each title stands either one response or a group of them."""
+    sections = [lines[start:end] for start, end in pairwise([*titles, len(lines)])]
+    lists = [(each, marks) for each in sections if (marks := outer_markers(["", *each[1:]], True))]
+    if lists and _are_groups(lists, len(sections), ask.count):
+        for section, markers in lists:
+            yield from _marked(section, markers, ask, True)
+    else:
+        *others, last = map(_joined, sections)
+        yield from others
+        preface = "\n".join(lines[: titles[0]])
+        yield last_passage(last, others, preface=preface, question=ask.question)
+
+
+def _are_groups(
+    lists: list[tuple[list[str], list[Marker]]], titles: int, asked: int | None
+) -> bool:
+    """Whether titled lists are groups of responses, rather than responses with their steps."""
+    if any((markers[0].number or 0) > 1 for _, markers in lists):
+        return True  # Steps would start again from 1.
+    total = sum(len(markers) for _, markers in lists)
+    if asked in (total, titles):
+        return asked != titles
+    # Steps are plain statements. A group holds questions, or entries that lead with their names.
+    groups = [[lines[m.line][m.width :].rstrip('"* ') for m in marks] for lines, marks in lists]
+    like_entries = any(
+        all(entry.endswith("?") or LEADS_WITH_NAME.match(f"{entry}**") for entry in group)
+        for group in groups
+    )
+    if like_entries and (asked is None or asked > titles):
+        return True
+    if not like_entries and asked and asked**2 < total * titles:  # Nearer to the number of titles.
+        return False
+    raise UnsureError
+
+
+def _unmarked(reply: str, ask: Ask) -> list[str]:
+    """Responses with nothing to mark them count only if they are regular, or as many as asked."""
+    first, _, rest = reply.strip().partition("\n")
+    reply = rest if rest and _INTRODUCES.search(first.rstrip()) else reply
+    blocks = blocks_of(reply)
+    if rows := [row for block in blocks if block.kind == "table" for row in table_rows(block)]:
+        numbered = len(rows[0]) > 1 and all(row[0].rstrip(".").isdecimal() for row in rows)
+        return [" – ".join(filter(None, row[numbered:])) for row in rows]
+    fences = [block.text for block in blocks if block.kind == "fence"]
+    ruled = [part for part in re.split(r"\n[-*_]{3,}\n", f"\n{reply}\n") if part.strip()]
+    if len(fences) == len(blocks) == ask.count or len(ruled) == ask.count != 1:
+        return fences if len(fences) == len(blocks) else ruled
+    # A column of lines may have a remark after it.
+    if len(blocks) == 2 and "\n" in blocks[0].text and "\n" not in blocks[1].text:
+        blocks.pop()
+    column = [line.strip() for block in blocks for line in block.text.split("\n")]
+    if not column or (not fences and _is_regular(column, ask.count)):
+        return column
+    raise UnsureError
+
+
+def _is_regular(column: list[str], asked: int | None) -> bool:
+    """Whether each line of a column is a response, rather than a part of one."""
+    names = all(
+        len(line) <= 50 and len(line.split()) <= 4 and not re.search("[,;:，、；：]", line)
+        for line in column
+    )
+    if len(column) == 1:
+        return names or asked == 1
+    if all(tidy(line) != line for line in column):  # Each stands in quotes.
+        return True
+    stops = {bool(ENDS_SENTENCE.search(line)) for line in column}
+    if len(stops) > 1 or any(re.search(r"[.!?] \S|[,;，]$|^\w+ \d+[:.)]", line) for line in column):
+        return False
+    questions = all(line.endswith(("?", "？")) for line in column)
+    return len(column) == asked or (len(column) > 2 and (questions or (names and stops == {False})))
