@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 
 import pytest
 from pydantic import BaseModel
@@ -9,6 +10,7 @@ from diversekit import (
     IterativeSampler,
     NumberAnswer,
     ParallelSampler,
+    PromptTooLongError,
     Reply,
     SchemaAnswer,
 )
@@ -191,3 +193,84 @@ async def test_verbalized_with_a_schema():
     llm = ScriptedLLM(json.dumps({"responses": [{"text": ticket("a"), "probability": 0.5}]}))
     sampler = EnumerationSampler(llm, style="verbalized", expect=SchemaAnswer(Ticket))
     assert (await sampler.sample("A ticket.", n=1)).answers == [Ticket(**ticket("a"))]
+
+
+@pytest.mark.parametrize(
+    "thinking",
+    [
+        f"Vögel also. Entwürfe:\n{numbered('Fledermaus', 'Motte', 'Biene', 'Hm')}",
+        f"嗯，要点：\n{numbered(*'甲乙丙丁戊己庚辛壬癸子丑')}",
+        numbered("Analyse", "Draft", "Check", "Polish"),
+    ],
+)
+async def test_thinking_is_no_response_whatever_its_first_words(thinking):
+    sampler = EnumerationSampler(ScriptedLLM(f"{thinking}\n</think>\n\n1. Wren\n2. Kite"))
+    assert (await sampler.sample("Name a bird.", n=2)).texts == ["Wren", "Kite"]
+    async with sampler.stream("Name a bird.", n=2) as stream:
+        assert [candidate.text async for candidate in stream] == ["Wren", "Kite"]
+
+
+async def test_a_last_item_in_doubt_is_asked_for_again():
+    doubtful = "1. It rained.\n\n2. She came.\n\nNobody spoke again."
+    samples = await EnumerationSampler(ScriptedLLM([doubtful, "1. He left."])).sample("Hi", n=2)
+    assert samples.texts == ["It rained.", "He left."]
+    samples = await EnumerationSampler(ScriptedLLM(doubtful)).sample("Hi", n=2, top_up=False)
+    assert [(each.cause, each.text) for each in samples.failures] == [("unreadable", doubtful)]
+
+
+def lists_its_favourites(pool, context=10**9):
+    def model(call):
+        prompt = call.messages[-1]["content"]
+        if len(prompt) > context:
+            return PromptTooLongError("It does not fit.")
+        count = int(re.findall(r"Give (\d+)", prompt)[-1])
+        return numbered(*[text for text in pool if text not in prompt][:count])
+
+    return ScriptedLLM(model)
+
+
+async def test_a_long_set_goes_on_when_favourites_come_back():
+    llm = lists_its_favourites([f"Idea {number:04} {'so ' * 30}good" for number in range(999)])
+    assert len(await EnumerationSampler(llm).sample("Give an idea.", n=300)) == 300
+    assert len(llm.calls) <= 14
+
+
+async def test_earlier_responses_give_way_in_a_small_context():
+    llm = lists_its_favourites(["Wren", "Kite"], context=2000)
+    seen = [f"Bird number {number}" for number in range(200)]
+    assert (await EnumerationSampler(llm).sample("Name a bird.", 2, seen=seen)).texts == [
+        "Wren",
+        "Kite",
+    ]
+    with pytest.raises(PromptTooLongError):
+        await EnumerationSampler(llm).sample("Name a bird. " * 200, 2)
+
+
+@pytest.mark.parametrize("question", ["Nenne einen Vogel aus Europa.", "说一种鸟。"])
+async def test_a_request_in_another_language_is_not_framed_in_english(question):
+    llm = ScriptedLLM(numbered("a", "b"))
+    await EnumerationSampler(llm).sample(question, n=2)
+    prompt = llm.calls[0].messages[0]["content"]
+    assert prompt.startswith(question)
+    assert "in the same language" in prompt
+
+
+@pytest.mark.parametrize(
+    ("reply", "response"),
+    [
+        ("Sure, here's another one: Kite", "Kite"),
+        (
+            "Certainly! Here is a different poem:\n\nCold moon,\nslow rain.",
+            "Cold moon,\nslow rain.",
+        ),
+        ("Bien sûr, en voici un autre : Milan", "Milan"),
+        ("好的，这是另一个：鸢", "鸢"),
+        ("Another one: Kite", "Kite"),
+        ("Try a different route: it wakes you up.", None),
+        ("Another Country: A Novel", None),
+        ("Subject: Here is another invoice", None),
+    ],
+)
+async def test_iteration_drops_the_lead_in_and_nothing_else(reply, response):
+    samples = await IterativeSampler(ScriptedLLM(["Wren", reply])).sample("Hi", n=2)
+    assert samples.texts == ["Wren", response or reply]
