@@ -64,11 +64,6 @@ _CODE = re.compile(
     re.S | re.X,
 )
 _MID_SENTENCE = re.compile(r"(?<=\w )\S+?[>\]▷](?: [a-z]|[.,;:)])")
-_MUSING = re.compile(
-    r"(okay|ok|alright|hmm+|so|well|first|wait)[,.](?! here)"
-    r"|(let me|let's|we need|i need|i should|the user|the question|the request)\b"
-    r"|[^\d]{0,30}(thinking|thought|reasoning) process|\W*thinking\W*$"
-)
 
 
 def split_thinking(text: str, *, growing: bool = False) -> tuple[str | None, str]:
@@ -163,8 +158,3 @@ def _unwrapped(rest: str, growing: bool) -> str:
     # One space after a mark separates it. More are the indentation of code.
     rest = rest if rest.startswith("  ") else rest.removeprefix(" ")
     return _TURN_END.sub("", rest).lstrip("\n")
-
-
-def may_be_thinking(text: str) -> bool:
-    """Whether an unfinished reply opens as thinking does, though it has no opening tag."""
-    return bool(_MUSING.match(text[:200].lstrip().partition("\n")[0].lower()))

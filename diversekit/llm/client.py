@@ -86,8 +86,6 @@ class LLM:
             also takes the `device` and the `dtype` with which to load it.
     """
 
-    marks_thinking = False
-
     def __init__(
         self,
         model: str,

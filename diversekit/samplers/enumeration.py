@@ -21,11 +21,13 @@ from .styles import (
     PAPER_ENUMERATION,
     Ask,
     CompactStyle,
+    DefaultListStyle,
     JsonListStyle,
     NumberedListStyle,
     Style,
     VerbalizedStyle,
 )
+from .styles.list_items import unsure
 from .styles.style import Item
 
 MAX_LIST = 30
@@ -33,6 +35,7 @@ MAX_LIST = 30
 # Once half of a reply's latest items repeat its own earlier ones, the model is going in circles.
 _LATEST, _LOOP = 6, 3
 _GRACE, _OVERRUN = 32, 6
+_NUMBERED = re.compile(r"\s*1[.)]")
 _JSON_LIST = re.compile(r'\s*(```json\s*)?\{\s*"responses"')
 
 
@@ -43,7 +46,7 @@ class EnumerationSampler(ModelSampler):
     """
 
     styles: ClassVar[Mapping[str, Style]] = {
-        "default": NumberedListStyle(),
+        "default": DefaultListStyle(),
         "json": JsonListStyle(),
         "numbered": NumberedListStyle(),
         "compact": CompactStyle(),
@@ -60,17 +63,19 @@ class EnumerationSampler(ModelSampler):
     async def draw(self, request: DrawRequest) -> AsyncGenerator[Outcome, None]:
         memory = Memory.of(request)
         ask = self.ask(request, request.wanted and min(request.wanted, MAX_LIST), memory)
-        key = request.take_slots()
+        key, style = request.take_slots(), self.style
+        if style.under_schema and await self.llm.enforces_schemas():
+            style = style.under_schema
 
         async def read_reply(put: Callable[[Outcome], None]) -> None:
-            reader = _ListReader(self, ask, memory, request, key.slot, put)
+            reader = _ListReader(self, style, ask, request, key.slot, put)
             reply = await self.llm.complete(
-                self.style.render(ask),
+                style.render(ask),
                 key=key,
                 watch=reader.feed,
                 # With one count for all, so that a longer set starts from the cached list.
-                cache_as=self.style.render(replace(ask, count=ask.count and MAX_LIST + 1)),
-                **self.style.params(ask) | request.params,
+                cache_as=style.render(replace(ask, count=MAX_LIST + 1)) if ask.count else None,
+                **style.params(ask) | request.params,
             )
             reader.finish(reply)
 
@@ -88,18 +93,20 @@ class _ListReader:
     def __init__(
         self,
         sampler: EnumerationSampler,
+        style: Style,
         ask: Ask,
-        memory: Memory,
         request: DrawRequest,
         slot: int,
         put: Callable[[Outcome], None],
     ) -> None:
-        self._style, self._ask, self._memory, self._request = sampler.style, ask, memory, request
+        self._style, self._ask, self._request = style, ask, request
+        self._memory = Memory.of(request)
         self._slot, self._llm, self._put = slot, sampler.llm, put
         self._repeats = sampler.keeps_repeats(request)
         self._pieces: list[str] = []
         self._size = self._parsed_size = 0
-        self._handled = self._kept = 0
+        self._taken: list[Item] = []
+        self._kept = 0
         self._circling: deque[bool] = deque(maxlen=_LATEST)
         self._in_this_reply: set[str] = set()
 
@@ -117,39 +124,46 @@ class _ListReader:
         # Parsing again only after proportional growth keeps the total time linear.
         if self._size - self._parsed_size > self._size // 50:
             self._parsed_size = self._size
-            reasoning, text = split_thinking("".join(self._pieces))
+            reasoning, text = split_thinking("".join(self._pieces), growing=True)
             items = self._style.parse(text, self._ask, False)
-            # Waiting costs nothing, unless somebody is watching or the list runs on.
+            is_answer = self._is_answer(text, reasoning)
+            # A numbered list may yet prove to be thinking, or one response's steps. Waiting to see
+            # costs nothing, unless somebody is watching or the list runs on.
             runs_on = len(items) >= (self._request.wanted or MAX_LIST) + _OVERRUN
-            if self._is_sure(text, reasoning) or (
-                (self._request.ledger.watched or runs_on) and _opens_with(items, text)
-            ):
+            if self._request.ledger.watched or runs_on:
+                is_due = is_answer or _opens_with(items, text)
+            else:
+                is_due = is_answer and not _NUMBERED.match(text)
+            if is_due:
                 self._take(items, reasoning)
         return False
 
     def finish(self, reply: Reply) -> None:
         """Take the whole reply, whose end closes the last item unless it was cut off."""
         items = self._style.parse(reply.text, self._ask, reply.complete)
-        if len(items) < 2 and not self._handled and is_refusal(reply, self._request.question):
+        if len(items) < 2 and not self._taken and is_refusal(reply, self._request.question):
             self._put(refused(reply, self._request, self._slot, {}))
+            return
+        if list(items[: len(self._taken)]) != self._taken:  # Its end has changed how it reads.
+            self._put(unsure(reply.text))
             return
         stopped = reply.finish_reason == STOPPED
         ended = reply.complete or stopped
-        if ended or self._is_sure(reply.text, reply.reasoning) or _opens_with(items, reply.text):
+        if ended or self._is_answer(reply.text, reply.reasoning) or _opens_with(items, reply.text):
             self._take(items, reply.reasoning)
-        if not (self._enough or stopped or (reply.complete and self._handled)):
+        if not (self._enough or stopped or (reply.complete and self._taken)):
             self._put(unusable(reply))
 
-    def _is_sure(self, text: str, reasoning: str | None) -> bool:
+    def _is_answer(self, text: str, reasoning: str | None) -> bool:
         """Whether an unfinished text is the answer, and not thinking whose end is yet to come."""
         return bool(reasoning or self._llm.marks_thinking or _JSON_LIST.match(text))
 
     def _take(self, items: Sequence[Item], reasoning: str | None) -> None:
         fields = {"model": self._llm.model, "slot": self._slot, "reasoning": reasoning}
-        for item in items[self._handled :]:
+        for item in items[len(self._taken) :]:
             if self._enough:
                 return
-            self._handled += 1
+            self._taken.append(item)
             outcome = Candidate(text=item) if isinstance(item, str) else item
             if isinstance(outcome, Candidate):
                 mark = fingerprint(outcome.text)

@@ -15,25 +15,25 @@ from diversekit import LLM, EnumerationSampler, NoCandidatesError
 SIZES = {"names": 10, "queries": 10, "emails": 3, "recipes": 3, "code": 3}
 PROMPTS = {
     "English": (
-        "Suggest a name for a bicycle repair shop.",
-        "Write a web search query about learning the violin as an adult.",
-        "Write a very short email to a colleague to move a meeting.",
-        "Write a very short recipe with eggs, in three numbered steps.",
-        "Write a short Python function that reverses a string.",
+        "Suggest a name for a dog grooming salon.",
+        "Write a web search query about repairing a leaking tap.",
+        "Write a very short email to a landlord about a broken heater.",
+        "Write a very short recipe with lentils, in three numbered steps.",
+        "Write a short Python function that counts the vowels in a string.",
     ),
     "Spanish": (
-        "Propón un nombre para una librería de barrio.",
-        "Escribe una consulta de búsqueda web sobre viajar en tren por Europa.",
-        "Escribe un correo muy breve a un cliente para agradecer su pedido.",
-        "Escribe una receta muy breve con patatas, en tres pasos numerados.",
-        "Escribe una función corta de Python que sume los números de una lista.",
+        "Propón un nombre para una heladería.",
+        "Escribe una consulta de búsqueda web sobre aprender a nadar.",
+        "Escribe un correo muy breve a un profesor para pedir una cita.",
+        "Escribe una receta muy breve con garbanzos, en tres pasos numerados.",
+        "Escribe una función corta de Python que calcule el factorial de un número.",
     ),
     "French": (
-        "Propose un nom pour un salon de thé.",
-        "Écris une requête de recherche web sur l'entretien d'un vélo électrique.",
-        "Écris un très court e-mail à un voisin pour l'inviter à dîner.",
-        "Écris une très courte recette aux pommes, en trois étapes numérotées.",
-        "Écris une courte fonction Python qui teste si un nombre est pair.",
+        "Propose un nom pour une boutique de fleurs.",
+        "Écris une requête de recherche web sur l'isolation d'un grenier.",
+        "Écris un très court e-mail à une collègue pour la remercier de son aide.",
+        "Écris une très courte recette aux courgettes, en trois étapes numérotées.",
+        "Écris une courte fonction Python qui supprime les doublons d'une liste.",
     ),
 }
 
@@ -70,7 +70,8 @@ async def main():
         temperature=0.7,
         top_p=0.95,
         max_tokens=700,
-        chat_template_kwargs={"enable_thinking": False},
+        thinking=False,
+        cache=options.out.with_suffix(".db"),
     )
     sets = [
         asyncio.create_task(measure(llm, form, language, kind, prompt))

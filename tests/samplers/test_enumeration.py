@@ -36,11 +36,17 @@ async def test_a_short_list_is_topped_up_in_sight_of_what_was_given():
     assert "Wren" in llm.calls[1].messages[-1]["content"]
 
 
-async def test_generation_stops_at_n():
-    llm = ScriptedLLM(numbered(*(f"bird{i}" for i in range(500))))
+BIRDS = [f"bird{number}" for number in range(500)]
+
+
+@pytest.mark.parametrize(
+    ("reply", "most_tokens"), [(json.dumps({"responses": BIRDS}), 5), (numbered(*BIRDS), 22)]
+)
+async def test_generation_stops_at_n_or_once_a_numbered_list_runs_on(reply, most_tokens):
+    llm = ScriptedLLM(reply)
     samples = await EnumerationSampler(llm).sample("Name a bird.", n=3)
-    assert (len(samples), len(llm.calls)) == (3, 1)
-    assert samples.usage.output_tokens <= 8
+    assert (samples.texts, len(llm.calls)) == (BIRDS[:3], 1)
+    assert samples.usage.output_tokens <= most_tokens
 
 
 async def test_a_loop_is_broken_off():
@@ -95,7 +101,7 @@ async def test_a_reply_that_only_mentions_the_closing_tag_stays_whole():
 
 
 async def test_a_compact_list_stops_at_n():
-    llm = ScriptedLLM(", ".join(f"bird{i}" for i in range(300)))
+    llm = ScriptedLLM(", ".join(f"bird{i}" for i in range(300)), thinking=False)
     samples = await EnumerationSampler(llm, style="compact").sample("Name a bird.", n=3)
     assert samples.texts == ["bird0", "bird1", "bird2"]
     assert samples.usage.output_tokens <= 5
@@ -200,7 +206,6 @@ async def test_verbalized_with_a_schema():
     [
         f"Vögel also. Entwürfe:\n{numbered('Fledermaus', 'Motte', 'Biene', 'Hm')}",
         f"嗯，要点：\n{numbered(*'甲乙丙丁戊己庚辛壬癸子丑')}",
-        numbered("Analyse", "Draft", "Check", "Polish"),
     ],
 )
 async def test_thinking_is_no_response_whatever_its_first_words(thinking):
@@ -208,6 +213,29 @@ async def test_thinking_is_no_response_whatever_its_first_words(thinking):
     assert (await sampler.sample("Name a bird.", n=2)).texts == ["Wren", "Kite"]
     async with sampler.stream("Name a bird.", n=2) as stream:
         assert [candidate.text async for candidate in stream] == ["Wren", "Kite"]
+
+
+async def test_a_list_that_opens_the_reply_may_be_thinking_too():
+    llm = ScriptedLLM(f"{numbered('Analyse', 'Draft', 'Check')}\n</think>\n\n1. Wren\n2. Kite")
+    assert (await EnumerationSampler(llm).sample("Name a bird.", n=2)).texts == ["Wren", "Kite"]
+
+
+async def test_steps_are_not_taken_for_responses():
+    recipes = [numbered("Chop.", "Boil.", "Serve."), numbered("Stir.", "Bake.", "Cool.")]
+    sampler = EnumerationSampler(ScriptedLLM("\n\n".join(recipes)))
+    for _ in range(2):  # The second time, the model is known not to think.
+        assert (await sampler.sample("Write a recipe.", n=2)).texts == recipes
+
+
+async def test_the_default_form_is_json_where_a_schema_is_enforced(server):
+    responses = ["Soup:\n1. Chop.\n2. Boil.\n\nEnjoy!", "Toast"]
+    server.script(json.dumps({"responses": responses}))
+    samples = await EnumerationSampler(server.llm()).sample("Write a recipe.", n=2)
+    assert samples.texts == responses
+    assert server.requests[0].body["response_format"]["type"] == "json_schema"
+    unenforced = ScriptedLLM(numbered("a", "b"))
+    await EnumerationSampler(unenforced).sample("Write a recipe.", n=2)
+    assert "response_format" not in unenforced.calls[0].params
 
 
 async def test_a_last_item_in_doubt_is_asked_for_again():

@@ -1,7 +1,7 @@
 """How samplers word their prompts and read the replies."""
 
 from .compact import CompactStyle
-from .lists import JsonListStyle, NumberedListStyle, VerbalizedStyle
+from .lists import DefaultListStyle, JsonListStyle, NumberedListStyle, VerbalizedStyle
 from .paper import PAPER_ENUMERATION, PAPER_ITERATIVE, PAPER_PARALLEL
 from .plain import ChatTurnsStyle, PlainStyle
 from .style import Ask, Style
@@ -14,6 +14,7 @@ __all__ = [
     "Ask",
     "ChatTurnsStyle",
     "CompactStyle",
+    "DefaultListStyle",
     "JsonListStyle",
     "NumberedListStyle",
     "PlainStyle",

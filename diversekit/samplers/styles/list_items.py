@@ -65,11 +65,31 @@ def _responses(reply: str, ask: Ask, complete: bool) -> Iterator[str]:
     if not complete:
         if markers and not any(map(_is_title, above)):  # A title may head one response's steps.
             yield from _marked(lines, markers, ask, complete)
+    elif len(runs := _runs(lines, markers)) > 1 and not any(map(_is_title, lines)):
+        yield from _side_by_side(runs, ask)
     elif len(titles := _titles(reply) if above else []) > 1 and titles[0] < len(above):
         numbered = any(marker.line in titles for marker in markers)
         yield from _marked(lines, markers, ask, True) if numbered else _titled(lines, titles, ask)
     else:
         yield from _marked(lines, markers, ask, True) if markers else _unmarked(reply, ask)
+
+
+def _runs(lines: list[str], markers: list[Marker]) -> list[str]:
+    """Bare lists that follow one another, each counting from 1, with nothing in between."""
+    if len(markers) < 2 or markers[0].number != 1 or markers[1].line != markers[0].line + 1:
+        return []
+    first = re.escape(lines[markers[0].line][: markers[0].width])
+    listed = "\n".join(lines[markers[0].line :])
+    runs = re.split(rf"\n\s*\n(?:[-*_]{{3,}}\s*\n)?(?={first})", listed)
+    return [] if any("\n\n" in run for run in runs[:-1]) else runs
+
+
+def _side_by_side(runs: list[str], ask: Ask) -> Iterator[str]:
+    """Each list is the steps of one response, if there are as many lists as were asked for."""
+    if len(runs) != max(ask.count or 0, 2):
+        raise UnsureError
+    yield from runs[:-1]
+    yield last_passage(runs[-1], runs[:-1], preface="", question=ask.question)
 
 
 def _from_json(item: object, number: int) -> str:

@@ -15,7 +15,12 @@ from .style import Ask, Item, Style
 # "Write only the list" makes small models leave out code, or write the numbers alone.
 _BARE = "No introduction or closing remarks."
 _AS_ASKED = "Each is exactly what is asked for above, in the same language."
-_AS_JSON = 'as JSON: {"responses": [...]}'
+_OBJECTS = 'as JSON: {"responses": [...]}'
+# Told less, models make each step of a recipe a string, and squeeze a program onto one line.
+_STRINGS = (
+    'as JSON: {"responses": ["first response", "second response"]}. Each string is one complete '
+    "response, with all its parts, and with \\n for its line breaks"
+)
 _ENGLISH = re.compile(
     r"\b(the|of|and|to|for|with|that|is|what|how|write|give|suggest|name an?|one)\b", re.I
 )
@@ -25,7 +30,7 @@ class JsonListStyle(Style):
     """Asks for a JSON array under a schema, so that no boundary between responses is guessed."""
 
     def render(self, ask: Ask) -> list[Message]:
-        return list_prompt(ask, _AS_JSON)
+        return list_prompt(ask, _OBJECTS if ask.json_schema else _STRINGS)
 
     def parse(self, reply: str, ask: Ask, complete: bool) -> Sequence[Item]:
         if ask.json_schema:
@@ -42,10 +47,16 @@ class NumberedListStyle(JsonListStyle):
     """Asks for a numbered list, unless the responses themselves are JSON."""
 
     def render(self, ask: Ask) -> list[Message]:
-        return list_prompt(ask, _AS_JSON if ask.json_schema else "as a numbered list")
+        return list_prompt(ask, _OBJECTS if ask.json_schema else "as a numbered list")
 
     def params(self, ask: Ask) -> dict[str, Any]:
         return super().params(ask) if ask.json_schema else {}
+
+
+class DefaultListStyle(NumberedListStyle):
+    """JSON where the route enforces a schema, and otherwise a numbered list."""
+
+    under_schema = JsonListStyle()
 
 
 class VerbalizedStyle(Style):

@@ -43,6 +43,9 @@ class Style(ABC):
     shows_all_seen: bool = False
     """Whether its prompt holds every earlier response in full, and not only the latest ones."""
 
+    under_schema: "Style | None" = None
+    """The style that lists use in its place on a route that enforces JSON schemas."""
+
     @abstractmethod
     def render(self, ask: Ask) -> list[Message]:
         """The messages to send."""

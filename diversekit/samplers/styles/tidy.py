@@ -8,7 +8,7 @@ _PLACEHOLDER = re.compile(
     r"[\w ]{0,24}\](?!\()\.?|\.\.\. ?reasoning here ?\.\.\.",
     re.I,
 )
-_NOTHING = re.compile(r"""[\s.…'"]*(the answer is[\s.…'"]*)?""", re.I)
+_NOTHING = re.compile(r"""[\s.…'"]*(the answer is[\s.…'"]*|(first|second) response)?""", re.I)
 
 
 def tidy(item: str) -> str:
