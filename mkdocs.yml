@@ -39,6 +39,7 @@ nav:
   - Sample:
       - models.md
       - samplers.md
+      - lists.md
       - which-sampler.md
       - large-sets.md
       - distinct.md
@@ -69,6 +70,7 @@ nav:
   - Benchmarks:
       - Overview: benchmarks/index.md
       - benchmarks/diversity.md
+      - benchmarks/lists.md
       - benchmarks/repeats.md
       - benchmarks/reading.md
       - benchmarks/stopping.md

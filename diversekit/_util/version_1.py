@@ -11,6 +11,7 @@ from typing import Any
 from .describe import KEY_NAME, describe
 from .digest import digest
 
+_FORMER_NAMES = {"DefaultListStyle": "NumberedListStyle"}
 _MODEL = "expect llm style follow_up"
 _ATTRIBUTES = {
     "ModelSampler": _MODEL,
@@ -42,7 +43,8 @@ def describe_as_version_1(value: Any) -> Any:
         return f"{value.__qualname__} {digest(constants, code.co_names)[:8]}"
     if inspect.isroutine(value) or inspect.isclass(value):
         return value.__qualname__
-    return {"type": type(value).__name__, **describe_as_version_1(_attributes(value))}
+    name = type(value).__name__
+    return {"type": _FORMER_NAMES.get(name, name), **describe_as_version_1(_attributes(value))}
 
 
 def _attributes(value: Any) -> Any:

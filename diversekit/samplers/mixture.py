@@ -109,5 +109,8 @@ class MixtureSampler(Sampler):
                 member.given += 1
                 ledger.refill.record(candidate)
                 yield candidate.model_copy(update={"slot": slots[place], "meta": meta})
-        only_repeats = {failure.cause for failure in ledger.failures} == {"repeat"}
-        member.out = ledger.refill.hopeless or (member.given == before and not only_repeats)
+        # One bad reply may be chance, and repeats have a patience of their own.
+        misses = ledger.refill.misses
+        gave_up = not ledger.failures or any(failure.error for failure in ledger.failures)
+        gave_up |= misses.total() - misses["repeat"] > 1
+        member.out = ledger.refill.hopeless or (member.given == before and gave_up)

@@ -86,7 +86,7 @@ class ModelSampler(Sampler):
                 elif is_refusal(reply, request.question):
                     yield refused(reply, request, slot, meta)
                 elif reply.complete and (text := self._response_in(reply, ask)) is not None:
-                    yield Candidate.model_validate(dict(reply, text=text, slot=slot, meta=meta))
+                    yield Candidate(**vars(reply) | {"text": text, "slot": slot, "meta": meta})
                 else:
                     yield unusable(reply)
 
@@ -103,16 +103,22 @@ class ModelSampler(Sampler):
     async def _followed_up(
         self, read: AsyncGenerator[Outcome | str, None], request: DrawRequest
     ) -> AsyncGenerator[Outcome | str, None]:
-        following: list[asyncio.Task[Candidate]] = []
+        following: dict[asyncio.Task[Candidate], Candidate] = {}
         try:
             async with aclosing(read):
                 async for each in read:
                     if isinstance(each, Candidate) and _lacks_an_answer(each):
-                        following.append(asyncio.create_task(self._follow_up(each, request)))
+                        following[asyncio.create_task(self._follow_up(each, request))] = each
                     else:
                         yield each
-            for task in following:
+            for task in list(following):
                 yield await task
+                del following[task]
+        except asyncio.CancelledError:
+            await cancel_all(following)
+            for task, unread in following.items():  # These replies are paid for.
+                yield unread if task.cancelled() else task.result()
+            raise
         finally:
             await cancel_all(following)
 

@@ -246,3 +246,23 @@ async def test_a_cancellation_while_a_long_reply_is_read_loses_none(max_n):
             await drawing.fill(8)
     released.set()
     assert len(drawing.candidates) == llm.usage.output_tokens > 0
+
+
+async def test_one_bad_reply_does_not_cost_a_member_its_share():
+    members = [ParallelSampler(ScriptedLLM(script)) for script in (["a", " ", "a"], "b")]
+    drawing = MixtureSampler(members).start("Hi")
+    assert [(await drawing.fill(1))[0].text for _ in range(4)] == [*"abab"]
+
+
+async def test_a_cancellation_keeps_a_reply_that_awaits_its_follow_up():
+    async def script(call):
+        if len(call.messages) > 1:
+            filling.cancel()
+            await asyncio.Event().wait()
+        return "Hard to say."
+
+    sampler = ParallelSampler(ScriptedLLM(script), expect=NumberAnswer(), follow_up=True)
+    filling = asyncio.create_task((drawing := sampler.start("Sum?")).fill(1))
+    with suppress(asyncio.CancelledError):
+        await filling
+    assert drawing.so_far().texts == ["Hard to say."]

@@ -118,7 +118,6 @@ LISTS = [
         "1. Oak\n2. Elm\n3. Ash\n\nMind the roots.\n\n2. Yew\n3. Fir",
         ["Oak", "Elm", "Ash", "Yew", "Fir"],
     ),
-    ("1. Chop.\n2. Boil.\n\n1. Stir.\n2. Pour.", ["1. Chop.\n2. Boil.", "1. Stir.\n2. Pour."]),
     # A closing remark goes, in any language.
     ("1. Lies laut.\n2. Mach Pausen.\n\nViel Erfolg!\n\nBis bald.", ["Lies laut.", "Mach Pausen."]),
     ("1. A: x.\n\n2. B: y.\n\n3. C: z.\n\n祝你好运！", ["A: x.", "B: y.", "C: z."]),

@@ -56,7 +56,7 @@ class CompactStyle(Style):
         if not (complete or remark):
             line = _finished_part(line)
         parts = line.split(",") if _NUMBERS_ONLY.fullmatch(line) else _ITEM.findall(line)
-        if len(parts) < 4 and not complete:  # "Sure, here" may yet turn out to be a preface.
+        if len(parts) < 3 and not complete:  # "Sure, here" may yet turn out to be a preface.
             return []
         if parts and (complete or remark):
             parts[-1] = parts[-1].removesuffix(".")
