@@ -86,7 +86,9 @@ class ModelSampler(Sampler):
                 elif is_refusal(reply, request.question):
                     yield refused(reply, request, slot, meta)
                 elif reply.complete and (text := self._response_in(reply, ask)) is not None:
-                    yield Candidate(**vars(reply) | {"text": text, "slot": slot, "meta": meta})
+                    yield Candidate.model_validate(
+                        dict(vars(reply), text=text, slot=slot, meta=meta)
+                    )
                 else:
                     yield unusable(reply)
 
