@@ -9,10 +9,11 @@ import os
 
 from diversekit.llm.litellm.route import load_litellm
 
-from . import commands, local, overhead, queue, votes
+from . import commands, local, overhead, queue, streams, votes
 
 SECTIONS = {
     "overhead": overhead.main,
+    "streams": streams.main,
     "commands": commands.main,
     "votes": votes.main,
     "queue": queue.main,

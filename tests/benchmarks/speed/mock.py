@@ -15,11 +15,12 @@ from ...fake_model import reply_to
 from ...server import Server
 
 SLOTS, MEDIAN_SECONDS = 128, 0.5
+LIST_ITEMS, LIST_TOKENS = 30, 900
 
 
 @contextmanager
 def mock(votes=None):
-    """The URL of a server that answers at once or, given `votes`, replays them in real time."""
+    """The URL of a server that answers at once, replays `votes` in time, or writes "lists"."""
     command = [sys.executable, "-m", __name__]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
@@ -34,6 +35,21 @@ def answer_at_once(server):
         if "[[ ##" in received.prompt:  # DSPy's own format.
             return "[[ ## answer ## ]]\n18\n\n[[ ## completed ## ]]"
         return reply_to(Call(received.body["messages"], received.body)).text
+
+    server.reply = reply
+
+
+def write_lists(server):
+    """Each word is a token, and goes in a chunk of its own unless the request asks for more."""
+    chance, size = random.Random(0), LIST_TOKENS // LIST_ITEMS
+    words = "a small brown bird that sings over the marsh at dawn and nests in reeds".split()
+    items = [" ".join(chance.choices(words, k=size)) + "." for _ in range(LIST_ITEMS)]
+
+    def reply(received):
+        server.requests.clear()
+        if "JSON" in received.prompt:
+            return json.dumps({"responses": items})
+        return "\n".join(f"{i}. {item.partition(' ')[2]}" for i, item in enumerate(items, 1))
 
     server.reply = reply
 
@@ -59,6 +75,9 @@ def replay(server, votes):
 if __name__ == "__main__":
     with Server() as server:
         votes = json.loads(input())
-        replay(server, votes) if votes else answer_at_once(server)
+        if votes == "lists":
+            write_lists(server)
+        else:
+            replay(server, votes) if votes else answer_at_once(server)
         print(server.url, flush=True)
         sys.stdin.read()
