@@ -38,6 +38,8 @@ nav:
   - Overview: index.md
   - Sample:
       - models.md
+      - providers.md
+      - cost.md
       - samplers.md
       - lists.md
       - which-sampler.md

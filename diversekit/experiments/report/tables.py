@@ -112,8 +112,8 @@ def notes_of(run: RunSummary) -> list[str]:
             notes.append(f"{name}: the flow model gave no steps for {s.without_steps:,} responses.")
         if s.usage.unmetered_calls:
             notes.append(
-                f"{name}: its tokens and cost leave out {s.usage.unmetered_calls:,} of its "
-                f"{s.usage.calls:,} calls, which reported no usage."
+                f"{name}: its tokens leave out {s.usage.unmetered_calls:,} of its "
+                f"{s.usage.calls:,} calls, which reported no usage. Their cost is estimated."
             )
     if any(s.scored < run.questions for s in run.strategies.values()):
         notes.append("Running the same again takes up the rest.")

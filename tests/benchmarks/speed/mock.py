@@ -42,7 +42,7 @@ def answer_at_once(server):
 def write_lists(server):
     """Each word is a token, and goes in a chunk of its own unless the request asks for more."""
     chance, size = random.Random(0), LIST_TOKENS // LIST_ITEMS
-    words = "a small brown bird that sings over the marsh at dawn and nests in reeds".split()
+    words = re.findall(r"\w+", "a small brown bird that sings over the marsh at dawn in reeds")
     items = [" ".join(chance.choices(words, k=size)) + "." for _ in range(LIST_ITEMS)]
 
     def reply(received):
