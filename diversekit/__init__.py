@@ -11,6 +11,7 @@ from . import (
     experiments,
     integrations,
     llm,
+    many,
     metrics,
     samplers,
     selection,
@@ -23,6 +24,7 @@ from .errors import *
 from .experiments import *
 from .integrations import *
 from .llm import *
+from .many import *
 from .metrics import *
 from .samplers import *
 from .selection import *
@@ -36,6 +38,7 @@ __all__ += errors.__all__
 __all__ += experiments.__all__
 __all__ += integrations.__all__
 __all__ += llm.__all__
+__all__ += many.__all__
 __all__ += metrics.__all__
 __all__ += samplers.__all__
 __all__ += selection.__all__

@@ -39,7 +39,7 @@ def sample(server, *more, **options):
 def test_results_and_usage_go_to_different_streams(server):
     server.script("1. Wren\n2. Kite")
     result = sample(server, "-n", "2", "--param", "top_p=0.9", env={"DIVERSEKIT_API_KEY": "sk-1"})
-    assert result.stdout == "1. Wren\n2. Kite\n"
+    assert result.stdout == "Wren\nKite\n"
     assert "1 call" in result.stderr
     assert server.requests[0].body["top_p"] == 0.9
     assert server.requests[0].headers["Authorization"] == "Bearer sk-1"

@@ -73,9 +73,9 @@ def test_version_1_opens_whole(path):
     ("damage", "message"),
     [
         (lambda text: "", "not a diversekit samples file"),
-        (lambda text: text.replace('"version": 2', '"version": 3'), "Upgrade"),
-        (lambda text: text[:-5], "line 3"),
-        (lambda text: text.rsplit("{", 1)[0], "holds 1"),
+        (lambda text: text.replace('version\\":2', 'version\\":3'), "Upgrade"),
+        (lambda text: text[:-5], "line 2"),
+        (lambda text: text.splitlines(keepends=True)[0], "holds 1"),
     ],
 )
 def test_a_damaged_file_is_explained(path, damage, message):

@@ -1,23 +1,34 @@
 """A set of candidates, with what it cost and where its draws left off, and its file.
 
-The file is JSON Lines: a header, then a line per candidate. One that is written as it grows has no
-`count`, and also has `progress` lines, of which the last one counts.
+The file is JSON Lines, with a row for each candidate. The first row also carries the header. One
+that is written as it grows has no `count`, and the `progress` on its last row counts. A set with no
+candidate has no row, so its header is kept in a hidden file beside the empty one.
 """
 
 import json
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, overload
 
 from pydantic import Field, TypeAdapter
 
 from .. import errors
+from .._util.export import Columns, Layout, export_rows, plain
 from .._util.journal import whole_lines
-from .._util.storage import StrPath, check_format, file_errors, format_header, write_atomically
-from ..errors import LLMError, StorageError
+from .._util.storage import (
+    StrPath,
+    beside,
+    check_format,
+    file_errors,
+    format_header,
+    write_atomically,
+)
+from ..errors import ConfigError, LLMError, StorageError
 from .candidate import Candidate, Failure
+from .messages import Message, Prompt, as_messages
 from .record import Record
+from .rows import STATE, Stored, chat_row, flat_row, read_line, restored, stored, stored_line
 from .usage import Usage
 
 _VERSION = 2
@@ -46,6 +57,8 @@ class Samples(Sequence[Candidate]):
     failures: list[Failure] = field(default_factory=list)
     """One entry for each candidate that was asked for and is missing."""
     cursor: Cursor = field(default_factory=Cursor)
+    messages: list[Message] | None = field(default=None, compare=False)
+    """The prompt, unless it is unknown or the set was joined from those of several."""
 
     @property
     def texts(self) -> list[str]:
@@ -54,6 +67,26 @@ class Samples(Sequence[Candidate]):
     @property
     def answers(self) -> list[Any]:
         return [candidate.answer for candidate in self.candidates]
+
+    def rows(self) -> list[Columns]:
+        """A flat dict for each response: `text`, `answer` or its fields, and a grid's cell."""
+        return [flat_row(stored(candidate), {}) for candidate in self]
+
+    def export(self, path: StrPath, *, chat: bool = False, prompt: Prompt | None = None) -> None:
+        """Write `rows()` to a `.jsonl`, `.csv` or `.parquet` file.
+
+        Args:
+            path: The file, which is replaced in one step.
+            chat: Write `{"messages": [...]}` for each response instead, for fine-tuning.
+            prompt: What comes before each response in a chat. By default the set's own prompt.
+        """
+        if not chat:
+            rows = self.rows()
+        elif messages := self.messages if prompt is None else as_messages(prompt):
+            rows = [chat_row(messages, candidate) for candidate in self]
+        else:
+            raise ConfigError("This set does not know of one prompt. Pass it as prompt=.")
+        export_rows(lambda: rows, path)
 
     def save(self, path: StrPath) -> None:
         """Write the set as JSON Lines, replacing the file in one step."""
@@ -80,11 +113,13 @@ class Samples(Sequence[Candidate]):
     def __add__(self, other: "Samples") -> "Samples":
         if not isinstance(other, Samples):
             return NotImplemented
+        first, *others = [part.messages for part in (self, other) if part] or [other.messages]
         return Samples(
             self.candidates + other.candidates,
             self.usage + other.usage,
             self.failures + other.failures,
             self.cursor | other.cursor,
+            first if all(messages == first for messages in others) else None,
         )
 
     def __repr__(self) -> str:
@@ -112,49 +147,99 @@ class _Progress(Record):
     cursor: Cursor = Field(default_factory=Cursor)
 
 
+def stored_set(samples: Samples) -> list[Stored]:
+    """A set's candidates as data, with its progress on the last, or alone if there is none."""
+    records = [*map(stored, samples)] or [{}]
+    failures = [failure.model_dump() for failure in samples.failures]
+    records[-1] |= stored_progress(samples.usage, samples.cursor, failures=failures)
+    return records
+
+
+def stored_progress(usage: Usage, cursor: Cursor, **more: Any) -> Stored:
+    parts = {"usage": usage, "cursor": cursor}
+    return {"progress": {k: v.model_dump(exclude_defaults=True) for k, v in parts.items()} | more}
+
+
+def restored_set(records: Iterable[Stored]) -> Samples:
+    candidates = []
+    latest: Stored = {}
+    for data in records:
+        latest = data.get("progress", latest)
+        if "text" in data:
+            candidates.append(restored(data))
+    progress = _Progress.model_validate(latest)
+    return Samples(candidates, progress.usage, progress.failures, progress.cursor)
+
+
+def header_of(samples: Samples, **more: Any) -> Stored:
+    """`more` adds fields; `count=None` allows lines to be appended."""
+    header = format_header("samples", _VERSION) | {"count": len(samples)}
+    return header | {"messages": plain(samples.messages)} | more
+
+
 def write_samples(samples: Samples, path: StrPath, **header: Any) -> None:
-    """Write a whole file. `header` adds fields; `count=None` allows lines to be appended."""
-    progress = _Progress(usage=samples.usage, failures=samples.failures, cursor=samples.cursor)
-    first = format_header("samples", _VERSION) | {"count": len(samples)} | header
-    line = json.dumps(first | {"progress": progress.model_dump()}) + "\n"
-    write_atomically(path, chain([line], map(_line, samples)))
-
-
-def lines_to_append(candidate: Candidate, usage: Usage, cursor: Cursor) -> str:
-    # The cursor goes first: one that lagged behind would replay this candidate on resuming.
-    progress = {"usage": usage.model_dump(), "cursor": cursor.model_dump()}
-    return f"{json.dumps({'progress': progress})}\n{_line(candidate)}"
-
-
-def _line(candidate: Candidate) -> str:
-    # Empty fields are left out, but not with `exclude_defaults`, which would reach into an answer.
-    containers = ("tool_calls", "provider_fields", "meta")
-    filled = {name for name, v in candidate if v is not None and (v or name not in containers)}
-    return candidate.model_dump_json(by_alias=True, include=filled) + "\n"
+    """Write a whole file. `header` is as for `header_of`."""
+    with file_errors(path, "write"):
+        records = stored_set(samples)
+        records[0] |= header_of(samples, **header)
+        if samples:
+            layout = Layout(flat_row(data, {}) for data in records)
+            write_atomically(path, (stored_line(data, {}, layout) for data in records))
+            beside(path, "aside").unlink(missing_ok=True)
+        else:
+            write_atomically(beside(path, "aside"), stored_line(records[0], {}))
+            write_atomically(path, "")
 
 
 def read_samples(path: StrPath, answer_type: Any = None) -> tuple[Samples, dict[str, Any]]:
     """A file's set, and its header."""
-    answers, candidates = TypeAdapter(answer_type) if answer_type else None, []
-    with file_errors(path, "read"), open(path, "rb") as file:
+    with file_errors(path, "read"), open(_with_header(Path(path)), "rb") as file:
         with file_errors(f"{path}, line 1,", "read"):
             first = file.readline().decode("utf-8-sig")
             header = json.loads(first) if first.startswith("{") else {}
+            has_rows = STATE in header  # Version 1 had a line of its own for the header.
+            header = read_line(first)[0] if has_rows else header
             check_format(header, "samples", _VERSION, path)
-            progress = _Progress.model_validate(header.get("progress"))
-        count = header.get("count")
-        for number, line in enumerate(whole_lines(file) if count is None else file, 2):
-            with file_errors(f"{path}, line {number},", "read"):
-                if line.startswith(b'{"progress"'):
-                    progress = _Progress.model_validate(json.loads(line)["progress"])
-                elif line.strip():
-                    candidates.append(_typed(Candidate.model_validate_json(line), answers))
-    if count not in (None, len(candidates)):
-        raise StorageError(
-            f"{path} is damaged: its header counts {count} candidates, "
-            f"and it holds {len(candidates)}."
-        )
-    return Samples(candidates, progress.usage, progress.failures, progress.cursor), header
+        count, number = header.get("count"), 1
+
+        def records() -> Iterator[Stored]:
+            nonlocal number
+            yield header
+            for line in whole_lines(file) if count is None else file:
+                number += 1
+                if line.strip():
+                    yield read_line(line)[0] if has_rows else _version_1_record(line)
+
+        try:
+            samples = restored_set(records())
+        except ValueError as error:
+            raise StorageError(f"Cannot read {path}, line {number}: {error!s:.400}") from error
+        if count not in (None, len(samples)):
+            raise StorageError(
+                f"{path} is damaged: its header counts {count} candidates, "
+                f"and it holds {len(samples)}."
+            )
+        answers = TypeAdapter(answer_type) if answer_type else None
+        candidates = [_typed(candidate, answers) for candidate in samples]
+    return replace(samples, candidates=candidates, messages=header.get("messages")), header
+
+
+def is_blank(path: Path) -> bool:
+    """Whether there is neither a row nor an empty set's header."""
+    return not path.exists() or not _with_header(path).stat().st_size
+
+
+def _with_header(path: Path) -> Path:
+    with path.open("rb") as file:
+        first = file.readline()
+    no_row = not first or (first.startswith(b"{") and not first.endswith(b"\n"))
+    return aside if no_row and (aside := beside(path, "aside")).exists() else path
+
+
+def _version_1_record(line: bytes) -> Stored:
+    is_progress = line.startswith(b'{"progress"')
+    data: Stored = json.loads(line) if is_progress else stored(Candidate.model_validate_json(line))
+    return data
 
 
 def _typed(candidate: Candidate, answers: TypeAdapter[Any] | None) -> Candidate:

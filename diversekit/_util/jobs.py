@@ -16,6 +16,8 @@ MOST_JOBS_IN_BATCHES = 20_000
 class _Scoped(Protocol):
     @property
     def scope(self) -> Scope: ...
+    @property
+    def message(self) -> str: ...
 
 
 T = TypeVar("T")
@@ -44,6 +46,13 @@ class JobRunner(Generic[F]):
             self.failed, self._in_a_row = self.failed + 1, self._in_a_row + 1
         if ends_all_jobs(failure) or self._in_a_row >= MOST_FAILURES_IN_A_ROW:
             self.stopped_by = self.stopped_by or failure
+
+    @property
+    def why_stopped(self) -> str | None:
+        if not (stop := self.stopped_by):
+            return None
+        run_of = "" if ends_all_jobs(stop) else f"{MOST_FAILURES_IN_A_ROW} failures in a row. "
+        return run_of + stop.message
 
     async def run(
         self, job: Callable[[T], Awaitable[None]], items: Iterable[T], concurrency: int

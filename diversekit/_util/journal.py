@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -68,6 +68,7 @@ class Journal:
                     file.seek(0)
                     self._size = sum(map(len, whole_lines(file)))
                 file.truncate(self._size)  # Half a line would spoil the next one.
+                # In one system call, which a kill can hardly split.
                 written = file.write("".join(texts).encode())
             self._size += written
         return [None] * len(texts)
@@ -81,6 +82,13 @@ def whole_lines(file: Iterable[bytes]) -> Iterator[bytes]:
 def described(job: Job, version: int | None = None) -> Any:
     """A job as a file stores it: in today's form, or in that of format version 1."""
     return json.loads(json.dumps(job(describe_as_version_1 if version == 1 else describe)))
+
+
+def without_caps(settings: Any) -> Any:
+    """Raising `max_tokens` is the cure for replies that were cut off, so it may change."""
+    if isinstance(settings, Mapping):
+        return {k: without_caps(v) for k, v in settings.items() if k != "max_tokens"}
+    return [*map(without_caps, settings)] if isinstance(settings, list) else settings
 
 
 def first_change(old: Any, new: Any, name: str = "") -> str | None:

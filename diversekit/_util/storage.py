@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 from ..errors import DiversekitError, StorageError
 
@@ -32,33 +32,61 @@ def file_errors(path: StrPath, action: str) -> Iterator[None]:
 
 def read_text(path: StrPath, encoding: str = "utf-8") -> str:
     """Read a whole file, refusing one that is too large to hold."""
-    with file_errors(path, "read"):
+    with file_errors(path, "read"), _decoding(path, encoding):
         if os.path.getsize(path) > _MAX_FILE_BYTES:
             raise StorageError(f"{path} is over the limit of 1 GiB for one file. Split it.")
-        try:
-            return Path(path).read_text(encoding=encoding).removeprefix("\ufeff")
-        except (UnicodeError, LookupError) as error:
-            raise StorageError(
-                f"Cannot read {path} as {encoding}: {error}. Save it as UTF-8. For questions, you "
-                "can also pass the encoding, such as cp1252 or utf-16, as encoding= (--encoding)."
-            ) from error
+        return Path(path).read_text(encoding=encoding).removeprefix("\ufeff")
 
 
-def write_atomically(path: StrPath, content: str | bytes | Iterable[str]) -> None:
-    """Replace a file so that a kill or a full disk leaves the old content or the new."""
+def text_lines(path: StrPath, encoding: str = "utf-8") -> Iterator[str]:
+    """Read a file of any size by line."""
+    with (
+        file_errors(path, "read"),
+        _decoding(path, encoding),
+        open(path, encoding=encoding) as file,
+    ):
+        yield file.readline().removeprefix("\ufeff")
+        yield from file
+
+
+@contextmanager
+def _decoding(path: StrPath, encoding: str) -> Iterator[None]:
+    try:
+        yield
+    except (UnicodeError, LookupError) as error:
+        raise StorageError(
+            f"Cannot read {path} as {encoding}: {error}. Save it as UTF-8. For questions, you "
+            "can also pass the encoding, such as cp1252 or utf-16, as encoding= (--encoding)."
+        ) from error
+
+
+@contextmanager
+def replacing(path: StrPath) -> Iterator[BinaryIO]:
+    """Write a file so that a kill or a full disk leaves the old content or the new."""
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}.tmp")
     with file_errors(path, "write"):
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("wb") as file:
-                for part in [content] if isinstance(content, str | bytes) else content:
-                    file.write(part.encode() if isinstance(part, str) else part)
+                yield file
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def write_atomically(path: StrPath, content: str | bytes | Iterable[str]) -> None:
+    """Replace a file in one step."""
+    with replacing(path) as file:
+        for part in [content] if isinstance(content, str | bytes) else content:
+            file.write(part.encode() if isinstance(part, str) else part)
+
+
+def beside(path: StrPath, role: str) -> Path:
+    """The hidden file that goes with `path`, such as its lock."""
+    return Path(path).with_name(f".{Path(path).name}.{role}")
 
 
 def format_header(kind: str, version: int) -> dict[str, object]:

@@ -68,10 +68,6 @@ dry_run_option = click.option(
     "--dry-run", is_flag=True, help="Count the requests and the dollars, and send nothing."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-prompt_argument = click.argument(
-    "prompt",
-    callback=lambda context, argument, text: click.open_file("-").read() if text == "-" else text,
-)
 
 
 def model_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -18,11 +18,20 @@ from .._types.usage import Usage
 from .._util.tracing import CONTENT, logger
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_LINE_BREAK = re.compile("[\n\u2028\u2029]")
 
 
 def printable(text: str) -> str:
     """Spell out control characters, so that a model's text cannot drive the terminal."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str) -> str:
+    return _LINE_BREAK.sub(r"\\n", printable(text.strip()))
+
+
+def is_piped() -> bool:
+    return not sys.stdout.isatty()
 
 
 def note(text: str) -> None:

@@ -8,12 +8,12 @@ from typing import Any, get_args
 
 import click
 
+from .._cluster import on_ray
 from .._types.usage import track_usage
 from ..ddprompt.router_file import Procedure
 from ..embeddings.local import as_embedder
 from ..errors import DiversekitError
 from ..experiments import Report, RunProgress
-from ..experiments.cluster import on_ray
 from ..experiments.data import load_training
 from ..experiments.presets import PRESETS, Recipe, Suite, load_task
 from ..experiments.presets.recipe import with_params

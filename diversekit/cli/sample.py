@@ -2,14 +2,16 @@
 
 import asyncio
 import textwrap
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import click
 
 from .._types.candidate import Candidate
 from .._types.samples import Samples
-from ..answers import AnswerFormat
-from ..experiments.dry_run import rehearse
+from .._util.digest import digest
 from ..llm import LLM
+from ..many import Results
 from ..samplers import (
     DistinctSampler,
     EnumerationSampler,
@@ -20,16 +22,9 @@ from ..samplers import (
     sample_to_file,
 )
 from ..samplers.model_sampler import ModelSampler
-from .dry_run import quietly, show_count
-from .options import (
-    dry_run_option,
-    expect_option,
-    json_option,
-    model_options,
-    prompt_argument,
-    seed_option,
-)
-from .output import note, note_failures, print_json, printable, progress
+from .job import Job, as_line, job_options
+from .options import model_options
+from .output import is_piped, note, note_failures, print_json, printable, progress
 
 # What writes the responses under each strategy.
 _WRITERS: dict[str, type[ModelSampler]] = {
@@ -38,12 +33,13 @@ _WRITERS: dict[str, type[ModelSampler]] = {
     "parallel": ParallelSampler,
     "planned": ParallelSampler,
 }
-_MOST_TO_ENUMERATE = 200
+_DEFAULT_N, _MOST_TO_ENUMERATE = 5, 200
 
 
 @click.command()
-@prompt_argument
-@click.option("-n", type=int, default=5, show_default=True, help="How many responses.")
+@click.option(
+    "-n", type=int, help="How many responses. By default 5, or one for each cell of --vary."
+)
 @click.option(
     "--strategy",
     type=click.Choice(list(_WRITERS)),
@@ -57,63 +53,79 @@ _MOST_TO_ENUMERATE = 200
 @click.option(
     "--distinct", is_flag=True, help="Drop repeats in meaning too. Needs the local extra."
 )
-@click.option("--out", type=click.Path(dir_okay=False), help="Write to this file, and resume it.")
-@dry_run_option
-@expect_option
-@seed_option
-@json_option
+@job_options
 @model_options
 def sample(
-    llm: LLM,
-    prompt: str,
-    n: int,
-    strategy: str | None,
-    style: str,
-    distinct: bool,
-    out: str | None,
-    dry_run: bool,
-    expect: AnswerFormat | None,
-    seed: int | None,
-    as_json: bool,
+    llm: LLM, job: Job, n: int | None, strategy: str | None, style: str, distinct: bool
 ) -> None:
     """Get different responses to a prompt. With PROMPT as -, read it from standard input."""
     # Only what was typed, since the default strategy changes with n.
-    typed = {"llm": llm, "strategy": strategy, "style": style, "expect": expect}
-    many = n > _MOST_TO_ENUMERATE and style == "default"
+    typed: dict[str, Any] = {"llm": llm, "strategy": strategy, "style": style, "expect": job.expect}
+    typed |= {"vary": digest(list(job.vary.items()))[:12]} if job.vary else {}
+    many = (n or 0) > _MOST_TO_ENUMERATE and style == "default" and not job.vary
     strategy = strategy or ("planned" if many else "enumeration")
-    sampler: Sampler = _WRITERS[strategy](llm, style=style, expect=expect)
+    sampler: Sampler = _WRITERS[strategy](llm, style=style, expect=job.expect)
     if strategy == "planned":
         sampler = PlannedSampler(sampler)
-    if dry_run:  # Made-up replies say nothing of how many real ones --distinct would drop.
-        show_count(quietly(rehearse(lambda: sampler.sample(prompt, n, seed=seed))), as_json)
+    sampler = (grid := job.grid_over(sampler)) or sampler
+    if n is None:
+        n = (grid and grid.default_n) or _DEFAULT_N
+    if job.dry_run:  # Made-up replies say nothing of how many real ones --distinct would drop.
+        job.count_calls(sampler.sample, n)
         return
     if distinct:
         sampler = DistinctSampler(sampler)
+    drawn: Iterable[Candidate]
+    if job.source:
+        results = job.run_many(sampler.sample_many, n, settings=typed)
+        job.deliver(results, _lines(results, n), "responses")
+        drawn = (candidate for samples in results for candidate in samples)
+    else:
+        drawn = samples = asyncio.run(_draw(sampler, job, n, typed))
+        _deliver(samples, job)
+    if grid:
+        note(str(grid.coverage(drawn)))
 
-    async def draw() -> Samples:
-        with progress("Sampling", n) as update:
-            if out:
-                return await sample_to_file(
-                    sampler, prompt, out, n=n, seed=seed, on_progress=update, settings=typed
-                )
-            async with sampler.stream(prompt, n, seed=seed) as stream:
-                done = 0
-                async for candidate in stream:
-                    done += 1
-                    line = None if as_json else _numbered(candidate, done, len(str(n)))
-                    update(done, stream.drawing.meter.usage, line=line)
-            return stream.samples
 
-    samples = asyncio.run(draw())
-    if as_json:
+async def _draw(sampler: Sampler, job: Job, n: int, typed: dict[str, Any]) -> Samples:
+    options: dict[str, Any] = {"n": n, "seed": job.seed, "seen": job.seen}
+    with progress("Sampling", n) as update:
+        if job.out:
+            return await sample_to_file(
+                sampler, job.messages, job.out, on_progress=update, settings=typed, **options
+            )
+        async with sampler.stream(job.messages, **options) as stream:
+            done = 0
+            async for candidate in stream:
+                done += 1
+                line = None if job.as_json or job.export else _line(candidate, done, n)
+                update(done, stream.drawing.meter.usage, line=line)
+        return stream.samples
+
+
+def _deliver(samples: Samples, job: Job) -> None:
+    if job.as_json:
         print_json(
             {"candidates": samples.candidates, "failures": samples.failures, "usage": samples.usage}
         )
+    if job.export:
+        samples.export(job.export, chat=job.chat)
     note_failures(samples)
-    note(f"{len(samples):,} responses in {out}; {samples.usage}" if out else str(samples.usage))
+    file = job.out or job.export
+    note(f"{len(samples):,} responses in {file}; {samples.usage}" if file else str(samples.usage))
 
 
-def _numbered(candidate: Candidate, number: int, width: int) -> str:
+def _lines(results: Results[Samples], n: int) -> Iterator[str]:
+    for position, samples in enumerate(results, 1):
+        if not is_piped():
+            yield click.style(f"Prompt {position:,}", bold=True)
+        yield from (_line(candidate, number, n) for number, candidate in enumerate(samples, 1))
+
+
+def _line(candidate: Candidate, number: int, n: int) -> str:
+    if is_piped():
+        return as_line(candidate)
+    width = len(str(n))
     text = textwrap.indent(printable(candidate.text), " " * (width + 2)).lstrip()
     gap = "\n" if "\n" in text or len(text) > 100 else ""
     return f"{click.style(f'{number:>{width}}.', fg='cyan')} {text}{gap}"

@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
+from .._util.export import plain
 from ..answers import AnswerFormat
 from ..ddprompt import DDPromptSampler, TriggerRouter
-from ..experiments.dry_run import rehearse
 from ..llm import LLM
 from ..samplers import ParallelSampler, Sampler
 from ..selection import (
@@ -31,16 +31,9 @@ from ..selection import (
     WeightedVoter,
 )
 from ..selection.scorers.judge import DEFAULT_RUBRIC
-from .dry_run import quietly, show_count
-from .options import (
-    dry_run_option,
-    expect_option,
-    json_option,
-    model_options,
-    prompt_argument,
-    seed_option,
-)
-from .output import note, note_failures, print_json, printable, progress
+from .job import Job, as_line, job_options
+from .options import model_options
+from .output import note, note_failures, one_line, print_json, printable, progress
 
 VOTERS: dict[str, Callable[[], Voter]] = {
     "majority": MajorityVoter,
@@ -58,10 +51,8 @@ _ROWS, _BAR, _LABEL = 10, 20, 48
 
 
 @click.command()
-@prompt_argument
 @click.option("-n", type=int, help="The most samples to draw. By default 5, or the router's k.")
 @click.option("--router", metavar="FILE", help="Ask with the triggers that `diversekit fit` chose.")
-@expect_option
 @click.option("--stop", type=click.Choice(list(STOP_RULES)), help="By default decided.")
 @click.option("--patience", type=int, help="Stop when confident, with this setting.")
 @click.option("--good-enough", type=float, metavar="SCORE", help="Stop at this score, from 0 to 1.")
@@ -72,16 +63,13 @@ _ROWS, _BAR, _LABEL = 10, 20, 48
 @click.option(
     "--voter", type=click.Choice(list(VOTERS)), help="By default majority, or top-score if scored."
 )
-@dry_run_option
-@seed_option
-@json_option
+@job_options
 @model_options
 def select(
     llm: LLM,
-    prompt: str,
+    job: Job,
     n: int | None,
     router: str | None,
-    expect: AnswerFormat | None,
     stop: str | None,
     patience: int | None,
     good_enough: float | None,
@@ -90,29 +78,31 @@ def select(
     rubric: str | None,
     reward_model: str | None,
     voter: str | None,
-    dry_run: bool,
-    seed: int | None,
-    as_json: bool,
 ) -> None:
     """Pick the best of several responses. With PROMPT as -, read it from standard input."""
+    sampler = _sampler(llm, router, job.expect)
     selector = BestOfN(
-        _sampler(llm, router, expect),
+        job.grid_over(sampler) or sampler,
         _scorer(llm, scorer, rubric, reward_model),
         VOTERS[voter]() if voter else None,
         _stop_rule(stop, patience, good_enough),
         min_wave=min_wave,
     )
-    if dry_run:
-        show_count(quietly(rehearse(lambda: selector.select(prompt, n, seed=seed))), as_json)
+    if job.dry_run:
+        job.count_calls(selector.select, n)
+        return
+    if job.source or job.out or job.export:
+        results = job.run_many(selector.select_many, n)
+        job.deliver(results, (_line(each, sampler.expect) for each in results), "decision")
         return
     try:
-        decision = asyncio.run(_follow(selector, llm, prompt, n, seed))
+        decision = asyncio.run(_follow(selector, llm, job, n))
     except SelectionError as error:
         for text in error.samples.texts:
             note(f"{text}\n")
         raise
     with_answer = selector.sampler.expect is not None
-    if as_json:
+    if job.as_json:
         print_json(_as_data(decision))
     else:
         _show(decision, with_answer=with_answer)
@@ -146,14 +136,22 @@ def _stop_rule(name: str | None, patience: int | None, score: float | None) -> S
     return STOP_RULES[name or "decided"]() if patience is None else Confident(patience)
 
 
-async def _follow(
-    selector: Selector, llm: LLM, prompt: str, n: int | None, seed: int | None
-) -> Decision:
+async def _follow(selector: Selector, llm: LLM, job: Job, n: int | None) -> Decision:
     with progress("Selecting") as update:
-        selecting = asyncio.create_task(selector.select(prompt, n, seed=seed))
+        selecting = asyncio.create_task(
+            selector.select(job.messages, n, seed=job.seed, seen=job.seen)
+        )
         while (await asyncio.wait([selecting], timeout=0.2))[1]:
             update(llm.usage.calls, llm.usage)
         return selecting.result()
+
+
+def _line(decision: Decision, expect: AnswerFormat | None) -> str:
+    """The answer, or else the winning reply. It is empty where there is none, to keep the order."""
+    if decision.answer is None:
+        return ""
+    is_plain = expect and not isinstance(plain(decision.answer), dict)
+    return one_line(str(decision.answer)) if is_plain else as_line(decision.best)
 
 
 def _as_data(decision: Decision) -> dict[str, Any]:

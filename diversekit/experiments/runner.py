@@ -2,15 +2,17 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias, cast
 
+from .._cluster import WorkerLostError, on_ray, spread
 from .._types.candidate import Failure
 from .._types.example import Example
 from .._types.samples import error_behind
 from .._types.usage import Usage, track_usage
-from .._util.jobs import MOST_FAILURES_IN_A_ROW, JobRunner, ends_all_jobs
+from .._util.jobs import JobRunner, ends_all_jobs
 from .._util.storage import StrPath
 from ..answers.format import AnswerFormatLike
 from ..embeddings.local import EmbedderLike, as_embedder
@@ -20,12 +22,13 @@ from ..llm.client import as_llm
 from ..llm.dispatch import call_scope
 from ..samplers import Sampler
 from ..selection import Selector
-from .cluster import on_ray, trial_runner
 from .data import Examples
 from .dry_run import CallCount, dry_run
 from .experiment import Experiment, Strategy
 from .folder import RunFolder, scratch_folder
 from .report import Report
+from .result import Result
+from .trial import run_trial
 
 DEFAULT_CONCURRENCY = 64
 
@@ -152,7 +155,11 @@ async def run_experiment(
 
         async def work(position: int) -> None:
             index, strategy = divmod(position, len(names))
-            result = await run_trial(names[strategy], index, experiment.examples[index])
+            name = names[strategy]
+            try:
+                result = await run(name, index, experiment.examples[index])
+            except WorkerLostError as lost:
+                result = Result(question=index, strategy=name, error=Failure.from_error(lost))
             if not (result.error and ends_all_jobs(result.error)):
                 await folder.append(result)
             jobs.note(result.error)
@@ -161,17 +168,16 @@ async def run_experiment(
         with track_usage() as meter:
             show()
             if lanes := min(concurrency, len(states) - done_before):
-                async with trial_runner(experiment, lanes) as run_trial:
+                # The questions travel to a cluster one at a time.
+                bare = replace(experiment, examples=Examples(expect=experiment.examples.expect))
+                async with spread(partial(run_trial, bare), lanes) as run:
                     await jobs.run(work, _unfinished(states), lanes)
-        stopped = None
-        if stop := jobs.stopped_by:
-            stopped = stop.message
-            if not ends_all_jobs(stop):
-                stopped = f"{MOST_FAILURES_IN_A_ROW} failures in a row. {stopped}"
-            elif not jobs.succeeded and not isinstance(error_behind(stop), BudgetExceededError):
-                raise error_behind(stop)  # A run that could not even begin has no report to give.
+        if (stop := jobs.stopped_by) and ends_all_jobs(stop) and not jobs.succeeded:
+            error = error_behind(stop)
+            if not isinstance(error, BudgetExceededError):
+                raise error  # A run that could not even begin has no report to give.
         report = await asyncio.to_thread(Report.load, out)
-        report = report.model_copy(update={"stopped": stopped})
+        report = report.model_copy(update={"stopped": jobs.why_stopped})
         await asyncio.to_thread(report.save_all, out)
         return report
 

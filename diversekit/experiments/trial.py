@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from .._types.candidate import Candidate, Failure
+from .._types.candidate import Candidate
 from .._types.example import Example
 from .._types.samples import Samples, failed_calls
 from .._types.usage import Meter, Usage, track_usage
@@ -13,13 +13,13 @@ from .._util.concurrency import call_user
 from .._util.describe import describe
 from .._util.digest import digest
 from ..answers import AnswerFormat
-from ..errors import DiversekitError
 from ..llm.dispatch import call_scope
 from ..metrics import lexical_diversity, pass_at_k, semantic_diversity
 from ..metrics.flow import extract_flows, flow_diversity
 from ..samplers import NoCandidatesError, Sampler
-from ..selection import Decision, SelectionError
+from ..selection import Decision
 from ..selection.count import Count
+from ..selection.decision import failure_behind
 from ..selection.engine import with_answer
 from .experiment import Experiment, Strategy
 from .result import PASS_AT, Response, Result
@@ -36,7 +36,7 @@ async def run_trial(experiment: Experiment, name: str, index: int, example: Exam
         try:
             result = await _graded(experiment, name, index, example, meter)
         except Exception as error:
-            result = Result(question=index, strategy=name, error=_failure(error))
+            result = Result(question=index, strategy=name, error=failure_behind(error))
         result = result.model_copy(update={"usage": full_cost(meter)})
         return result if result.error else await _with_diversity(experiment, example, result)
 
@@ -103,16 +103,9 @@ async def _with_diversity(experiment: Experiment, example: Example, result: Resu
                 pairs = zip(responses, flows, strict=True)
                 responses = [r.model_copy(update={"steps": steps}) for r, steps in pairs]
         except Exception as error:
-            failure = _failure(error)
+            failure = failure_behind(error)
     update = {"responses": responses, "metrics": metrics, "flow_usage": full_cost(meter)}
     return result.model_copy(update=update | {"error": failure})
-
-
-def _failure(error: Exception) -> Failure:
-    # A selector wraps its judge's error, whose class says whether the run can go on.
-    if isinstance(error, SelectionError) and isinstance(error.__cause__, DiversekitError):
-        error = error.__cause__
-    return Failure.from_error(error)
 
 
 async def grade(

@@ -16,7 +16,11 @@ from .._util.sync import run_sync
 from ..answers.format import AnswerFormat, AnswerFormatLike, as_format
 from ..errors import ConfigError, DiversekitError
 from ..llm.transport import checked_params
+from ..many import ManyOptions, Results
+from ..many.prompts import Prompts
+from ..many.run import run_many
 from .drawing import Drawing, DrawRequest, Ledger, Refill
+from .many import SampleTask, split_options
 
 Outcome: TypeAlias = Candidate | Failure
 """What comes of one draw."""
@@ -79,6 +83,24 @@ class Sampler(ABC):
     ) -> Samples:
         """`sample` for scripts and notebooks."""
         return run_sync(self.sample(prompt, n, **options))
+
+    async def sample_many(
+        self, prompts: Prompts, n: int | None = None, **options: Unpack[ManyOptions]
+    ) -> Results[Samples]:
+        """Draw `n` candidates for each prompt. A prompt that fails does so alone.
+
+        `prompts` are strings, chats or dicts in any iterable, a DataFrame, a Hugging Face data set
+        or the name of a file. `ManyOptions` lists the options.
+        """
+        drawing, running = split_options(options)
+        task = SampleTask(self.start, self.expect, self.default_n if n is None else n, drawing)
+        return await run_many(task, self, prompts, **running)
+
+    def sample_many_sync(
+        self, prompts: Prompts, n: int | None = None, **options: Unpack[ManyOptions]
+    ) -> Results[Samples]:
+        """`sample_many` for scripts and notebooks."""
+        return run_sync(self.sample_many(prompts, n, **options))
 
     def stream(
         self, prompt: Prompt, n: int | None = None, **options: Unpack[DrawOptions]

@@ -258,7 +258,8 @@ class Drawing:
 
     def so_far(self) -> Samples:
         """The set as it stands, which may be empty."""
-        return Samples(list(self.candidates), self.meter.usage, list(self.failures), self.cursor)
+        candidates, failures = list(self.candidates), list(self.failures)
+        return Samples(candidates, self.meter.usage, failures, self.cursor, self._request.messages)
 
     def result(self) -> Samples:
         """The set, or the error that explains why it is empty."""

@@ -25,7 +25,8 @@ class Decision:
     stop_reason: str
     """`decided`, `confident`, `good_enough` or `rule` if the stop rule ended it; `ceiling` if all
     were drawn; `interrupted` if a spent budget or a fault cut it short; `unscored` if the budget
-    ran out before any score, so that votes alone chose."""
+    ran out before any score, so that votes alone chose; `failed` for a prompt of `select_many`
+    that has no decision."""
     samples: Samples = field(repr=False)
     """Every candidate, in draw order. Its `failures` say why any are missing."""
     usage: Usage
@@ -45,3 +46,10 @@ class SelectionError(DiversekitError):
 
     samples: Samples
     """What was drawn. Pass it to `choose` to select again without paying for it twice."""
+
+
+def failure_behind(error: Exception) -> Failure:
+    """A selector wraps its judge's error, whose class says whether other prompts can go on."""
+    if isinstance(error, SelectionError) and isinstance(error.__cause__, DiversekitError):
+        error = error.__cause__
+    return Failure.from_error(error)

@@ -20,6 +20,7 @@ from ..samplers.base import DrawOptions, Sampler
 from ..samplers.drawing import MAX_N, Drawing
 from .count import Count
 from .decision import Decision, SelectionError
+from .many import SelectsMany
 from .replies import as_candidate
 from .scorers.base import ScorerLike, as_scorer
 from .spans import shown
@@ -43,7 +44,7 @@ class Selector(Protocol):
         """Draw at most `n` candidates and pick one."""
 
 
-class BestOfN:
+class BestOfN(SelectsMany):
     """Draws candidates, scores them, and picks one.
 
     Args:

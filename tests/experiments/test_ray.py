@@ -31,7 +31,7 @@ from diversekit import (
     compare,
     track_usage,
 )
-from diversekit.experiments.cluster.pool import plan_workers
+from diversekit._cluster.pool import plan_workers
 from diversekit.experiments.folder import RunFolder
 from diversekit.llm import limits
 
@@ -248,6 +248,23 @@ def closed_port():
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         yield f"127.0.0.1:{unused.getsockname()[1]}"
+
+
+async def test_many_prompts_run_on_the_workers_and_resume(cluster, server, tmp_path):
+    server.reply, out = solve, tmp_path / "sets.jsonl"
+    prompts = [example.question for example in sums(6)]
+    sampler = pid_sampler(server.llm(budget=Budget(calls=4)))
+    first = await sampler.sample_many(prompts, n=2, out=out, ray=cluster.address)
+    assert (first.usage.calls, len(first.failures), bool(first.stopped)) == (4, 2, True)
+    assert str(os.getpid()) not in {row["answer"] for row in first.rows()}
+    rest = await pid_sampler(server.llm()).sample_many(prompts, n=2, out=out)
+    assert (len(rest.rows()), len(server.requests)) == (12, 6)
+
+    vote = SelfConsistency(ParallelSampler(server.llm(), expect=NumberAnswer()))
+    for n in 1, 3:
+        votes = await vote.select_many(prompts, n, out=tmp_path / "v.jsonl", ray=cluster.address)
+    assert [decision.answer for decision in votes] == [int(e.gold) for e in sums(6)]
+    assert votes.usage.calls == len(server.requests) - 6 == 12
 
 
 async def test_a_wrong_address_is_refused_at_once(cluster, server):

@@ -81,6 +81,16 @@ async def test_concurrent_calls_share_one_batch_at_half_the_price(service, route
     assert not [name for name, content in service.files.items() if b'"method"' in content]
 
 
+async def test_many_prompts_share_one_batch_whatever_the_concurrency(service, tmp_path):
+    service.reply = lambda body: body["messages"][0]["content"]
+    prompts = [f"<{i}>" for i in range(300)]
+    async with service.llm("openai") as llm:
+        options = {"out": tmp_path / "sets.jsonl", "concurrency": 4}
+        results = await ParallelSampler(llm).sample_many(prompts, n=1, **options)
+    assert [row["text"] for row in results.rows()] == prompts
+    assert len(service.sizes) <= 5  # The stand-in for silence does not see the reading thread.
+
+
 async def test_a_price_of_your_own_is_halved_and_an_unknown_one_stays_unknown(service):
     for prices, cost in (((0.1, 0.5), 1e-5), (None, None)):
         async with service.llm("azure", model="azure/mine", usd_per_million=prices) as llm:

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from ..._types.example import Example
+from ..._util.rows import json_rows
 from ..._util.storage import StrPath, file_errors, write_atomically
 from ...answers import AnswerFormat, ChoiceAnswer, NumberAnswer, TextAnswer, YesNoAnswer
 from ...errors import StorageError
 from .examples import shuffle_key, with_options
-from .rows import json_rows
 
 _GITHUB = "https://raw.githubusercontent.com"
 _KOJIMA = f"{_GITHUB}/kojima-takeshi188/zero_shot_cot/5ef330fcdeec0cd26aee27943504f91f8ec1c33c"

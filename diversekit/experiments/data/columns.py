@@ -4,7 +4,6 @@ import json
 import math
 import re
 import string
-import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,11 +11,10 @@ from itertools import takewhile
 from typing import Any
 
 from ..._types.example import Example
+from ..._util.rows import QUESTION_KEYS, Row, column_key
 from ...errors import StorageError
 from .examples import with_options
-from .rows import Row
 
-_QUESTION = ("question", "prompt", "problem", "instruction", "query", "input", "q", "text")
 _GOLD = (
     *("gold", "goldanswer", "finalanswer", "correctanswer", "expectedanswer", "answerkey"),
     *("answer", "groundtruth", "expectedoutput", "expected", "target", "correct", "label"),
@@ -40,11 +38,11 @@ class Columns:
     gold: str | None = None
 
     def is_question(self, title: str) -> bool:
-        return _key(title) in self._question_keys
+        return column_key(title) in self._question_keys
 
     @property
     def _question_keys(self) -> tuple[str, ...]:
-        return (_key(self.question),) if self.question else _QUESTION
+        return (column_key(self.question),) if self.question else QUESTION_KEYS
 
     def example(self, row: Row) -> Example:
         fields = self._fields(row)
@@ -55,7 +53,7 @@ class Columns:
                 "name 'question' or the one passed as question= (--question-column)."
             )
         options = _options(fields, row.place)
-        gold = _take(fields, (_key(self.gold),) if self.gold else _GOLD)
+        gold = _take(fields, (column_key(self.gold),) if self.gold else _GOLD)
         rationale = _take(fields, _RATIONALE)
         if gold is not None and _NO_VALUE.fullmatch(str(gold)):
             gold = None
@@ -72,11 +70,11 @@ class Columns:
         return Example(question=question, gold=gold, rationale=str(rationale or "") or None)
 
     def _fields(self, row: Row) -> dict[str, Any]:
-        """A row's values by `_key`. Of columns that share one, the user's choice wins."""
+        """A row's values by `column_key`. Of columns that share one, the user's choice wins."""
         named = row.fields if isinstance(row.fields, dict) else {"question": row.fields}
         titles: dict[str, list[str]] = {}
         for title in named:
-            titles.setdefault(_key(title), []).append(title)
+            titles.setdefault(column_key(title), []).append(title)
         fields = {}
         for key, alike in titles.items():
             first, *others = [t for t in alike if t.strip() in (self.question, self.gold)] or alike
@@ -92,12 +90,6 @@ class _Clash:
             f"{place}: cannot tell whether to read {title!r} or {other!r}. Rename one, or pass "
             "the right one as question= or gold= (--question-column, --gold-column)."
         )
-
-
-def _key(title: str) -> str:
-    """A column's name without case, spacing, a note in brackets or a plural ending."""
-    plain = re.sub(r"\(.*\)|[\W_]", "", unicodedata.normalize("NFKC", title).casefold())
-    return plain.removesuffix("s")
 
 
 def _take(fields: dict[str, Any], keys: tuple[str, ...]) -> Any:

@@ -1,10 +1,21 @@
 """`load_examples`: a benchmark, or a user's own file of questions, checked row by row."""
 
+import io
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from ..._types.example import Example
+from ..._util.rows import (
+    JSON_SUFFIXES,
+    LINE_SUFFIXES,
+    TABLE_SUFFIXES,
+    Row,
+    json_rows,
+    line_rows,
+    table_rows,
+)
 from ..._util.storage import StrPath, file_errors, read_text
 from ...answers import NumberAnswer
 from ...answers.format import AnswerFormatLike
@@ -12,13 +23,10 @@ from ...errors import ConfigError, StorageError
 from .benchmarks import BENCHMARKS
 from .columns import Columns
 from .examples import Examples, common_kind, kind_of
-from .rows import Row, json_rows, line_rows, table_rows
 
 _QUICKSTART = Path(__file__).with_name("quickstart.jsonl")
 
-_TABLES = (".csv", ".tsv", ".tab")
-_JSON = (".json", ".jsonl", ".ndjson")
-_LINES = (".txt", ".md", "")
+_ADVICE = "Name a column 'question', pass its name as question= (--question-column)"
 
 _COMMA_NUMBER = re.compile(r"-?(\d{1,3}([.\s]\d{3})+|\d+)(,\d+)?")
 _DECIMAL_COMMA = re.compile(r"-?[\d.]+,(\d{1,2}|\d{4,})")
@@ -98,18 +106,22 @@ def read_file(
     path: Path, columns: Columns, encoding: str, expect: AnswerFormatLike | None
 ) -> Examples:
     suffix, name, separator = path.suffix.lower(), str(path), None
-    if suffix not in _TABLES + _JSON + _LINES:
+    if suffix not in TABLE_SUFFIXES + JSON_SUFFIXES + LINE_SUFFIXES:
         raise StorageError(f"Cannot read {name}: save it as .csv, .tsv, .json, .jsonl or .txt.")
     with file_errors(path, "read"):
         text = read_text(path, encoding)
-        if suffix in _TABLES:
-            rows, separator = table_rows(text, name, columns.is_question)
+        lines = partial(io.StringIO, text)
+        if suffix in TABLE_SUFFIXES:
+            table, separator = table_rows(lines, name, columns.is_question, _ADVICE)
+            rows = list(table)
         else:
-            rows = json_rows(text, name) if suffix in _JSON else list(line_rows(text, name))
+            rows = (
+                json_rows(text, name) if suffix in JSON_SUFFIXES else list(line_rows(lines(), name))
+            )
         found = [columns.example(row) for row in rows]
     if not found:
         raise StorageError(f"{name} holds no questions.")
-    if suffix in _TABLES and re.fullmatch(r"(grand )?total:?|sum", found[-1].question, re.I):
+    if suffix in TABLE_SUFFIXES and re.fullmatch(r"(grand )?total:?|sum", found[-1].question, re.I):
         raise StorageError(f"{rows[-1].place}: this is a total, not a question. Delete the row.")
     if isinstance(expect, NumberAnswer | None):
         decimal_commas = any(_DECIMAL_COMMA.fullmatch(str(example.gold)) for example in found)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..._types.record import Record
+from ..._util.export import inert
 from ..._util.storage import StrPath, format_header, write_atomically
 from ...errors import ConfigError, StorageError
 from ...metrics import Estimate
@@ -168,9 +169,8 @@ def _markdown(report: Report) -> str:
 def _spreadsheet(report: Report) -> str:
     """One row for each data set, strategy and metric."""
 
-    def inert(text: str) -> str:  # A spreadsheet runs a cell that starts like a formula.
-        text = _one_line(text).strip()
-        return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+    def label(text: str) -> str:
+        return inert(_one_line(text).strip())
 
     def numbers(estimate: Estimate | None) -> list[float | None]:
         return [estimate.mean, estimate.low, estimate.high] if estimate else [None] * 3
@@ -183,9 +183,9 @@ def _spreadsheet(report: Report) -> str:
     )
     for run in report.runs:
         for name, strategy in run.strategies.items():
-            start = [inert(run.name), inert(name), strategy.failed, strategy.pending]
+            start = [label(run.name), label(name), strategy.failed, strategy.pending]
             for metric, estimate in strategy.metrics.items():
-                difference = [inert(run.baseline), *numbers(strategy.differences.get(metric))]
+                difference = [label(run.baseline), *numbers(strategy.differences.get(metric))]
                 writer.writerow([*start, metric, estimate.count, *numbers(estimate), *difference])
             if not strategy.metrics:
                 writer.writerow(start + [None] * 9)

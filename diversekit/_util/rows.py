@@ -1,14 +1,22 @@
 """Text to rows of named fields, each with the line on which it starts."""
 
 import csv
-import io
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, TypeAlias
 
-from ...errors import StorageError
+from ..errors import StorageError
+
+Lines: TypeAlias = Callable[[], Iterable[str]]
+"""Gives a file's lines from its start, each time that it is called."""
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+LINE_SUFFIXES = (".txt", ".md", "")
+QUESTION_KEYS = ("question", "prompt", "problem", "instruction", "query", "input", "q", "text")
 
 _SEPARATORS = ",;\t|"
 _MAX_ROWS_ABOVE_HEADER = 20
@@ -22,10 +30,16 @@ class Row(NamedTuple):
     fields: Any
 
 
-def line_rows(text: str, name: str) -> Iterator[Row]:
-    for number, line in enumerate(text.split("\n"), 1):
+def column_key(title: str) -> str:
+    """A column's name without case, spacing, a note in brackets or a plural ending."""
+    plain = re.sub(r"\(.*\)|[\W_]", "", unicodedata.normalize("NFKC", title).casefold())
+    return plain.removesuffix("s")
+
+
+def line_rows(lines: Iterable[str], name: str) -> Iterator[Row]:
+    for number, line in enumerate(lines, 1):
         if line.strip():
-            yield Row(f"{name}, line {number}", line)
+            yield Row(f"{name}, line {number}", line.removesuffix("\n"))
 
 
 def json_rows(text: str, name: str) -> list[Row]:
@@ -76,39 +90,47 @@ def _json_values(text: str, name: str, at: int, *, in_array: bool) -> Iterator[R
         yield Row(f"{name}, line {line}", value)
 
 
-def table_rows(text: str, name: str, is_question: Callable[[str], bool]) -> tuple[list[Row], str]:
-    """The rows under the first line that names a question column, and their separator."""
-    separator, header_line, header = _find_header(text, name, is_question)
+def table_rows(
+    lines: Lines, name: str, is_question: Callable[[str], bool], advice: str
+) -> tuple[Iterator[Row], str]:
+    """The rows under the first line that names a question column, and their separator.
+
+    `advice` tells the user what to do if there is no such line.
+    """
+    separator, header_line, header = _find_header(lines, name, is_question, advice)
     width = max(column for column, title in enumerate(header, 1) if title.strip())
-    rows = []
-    for line, cells in _records(text, name, separator, strict=True):
-        filled = [column for column, cell in enumerate(cells, 1) if cell.strip()]
-        if line <= header_line or not filled or cells == header:
-            continue
-        if filled[-1] > width:
-            raise StorageError(
-                f"{name}, line {line}: {filled[-1]} cells under {width} column names. Put double "
-                f"quotes around a cell that holds {separator!r}."
-            )
-        rows.append(Row(f"{name}, line {line}", dict(zip(header, cells, strict=False))))
-    return rows, separator
+
+    def rows() -> Iterator[Row]:
+        for line, cells in _records(lines, name, separator, strict=True):
+            filled = [column for column, cell in enumerate(cells, 1) if cell.strip()]
+            if line <= header_line or not filled or cells == header:
+                continue
+            if filled[-1] > width:
+                raise StorageError(
+                    f"{name}, line {line}: {filled[-1]} cells under {width} column names. Put "
+                    f"double quotes around a cell that holds {separator!r}."
+                )
+            yield Row(f"{name}, line {line}", dict(zip(header, cells, strict=False)))
+
+    return rows(), separator
 
 
 def _find_header(
-    text: str, name: str, is_question: Callable[[str], bool]
+    lines: Lines, name: str, is_question: Callable[[str], bool], advice: str
 ) -> tuple[str, int, list[str]]:
     found = [
         (separator, line, cells)
         for separator in _SEPARATORS
-        for line, cells in itertools.islice(_records(text, name, separator), _MAX_ROWS_ABOVE_HEADER)
+        for line, cells in itertools.islice(
+            _records(lines, name, separator), _MAX_ROWS_ABOVE_HEADER
+        )
         if any(map(is_question, cells))
     ]
     if not found:
-        first_line = text.lstrip().partition("\n")[0]
+        first = next((line.strip() for line in lines() if line.strip()), "")
         raise StorageError(
-            f"{name} has no question column: it starts with {first_line!r:.120}. Name a column "
-            "'question', pass its name as question= (--question-column), or save the prompts "
-            "one a line in a .txt file."
+            f"{name} has no question column: it starts with {first!r:.120}. {advice}, or save the "
+            "prompts one a line in a .txt file."
         )
     # A title can be the word "Questions" too, so a row of several names wins over one alone.
     separator, line, header = min(found, key=lambda f: (sum(map(bool, f[2])) < 2, f[1], -len(f[2])))
@@ -120,11 +142,9 @@ def _find_header(
 
 
 def _records(
-    text: str, name: str, separator: str, *, strict: bool = False
+    lines: Lines, name: str, separator: str, *, strict: bool = False
 ) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(
-        io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict
-    )
+    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True, strict=strict)
     line = 1
     try:
         for cells in reader:

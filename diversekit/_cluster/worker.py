@@ -1,4 +1,4 @@
-"""The Ray actor that runs trials, with stand-ins for the parts that the driver keeps."""
+"""The Ray actor that does jobs, with stand-ins for the parts that the driver keeps."""
 
 import asyncio
 import io
@@ -10,12 +10,9 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
-from ..._types.example import Example
-from ..._types.usage import Usage, track_usage
-from ...llm.budget import Bill
-from ...llm.dispatch import CallScope, Dispatcher, current_scope
-from ..result import Result
-from ..trial import run_trial
+from .._types.usage import Usage, track_usage
+from ..llm.budget import Bill
+from ..llm.dispatch import CallScope, Dispatcher, current_scope
 
 
 class Worker:
@@ -43,14 +40,14 @@ class Worker:
             def persistent_load(self, part: Any) -> object:
                 return (_RemoteCache if len(part) == 1 else _RemoteDispatcher)(worker, *part)
 
-        self._experiment, journal, namespace, others = Unpacker(io.BytesIO(payload)).load()
+        self._work, journal, namespace, others = Unpacker(io.BytesIO(payload)).load()
         self._scope = CallScope(journal, namespace, admit=others.admit)
 
-    async def run(self, name: str, index: int, example: Example) -> tuple[Result, Usage, Usage]:
+    async def run(self, *arguments: Any) -> tuple[Any, Usage, Usage]:
         """The result, its cache hits, and what those had cost."""
         current_scope.set(self._scope)
         with track_usage() as meter:
-            result = await run_trial(self._experiment, name, index, example)
+            result = await self._work(*arguments)
         await self.ask("sync", next(self.tickets))  # The driver now has its bills and replies.
         return result, Usage(cache_hits=meter.usage.cache_hits), meter.replayed
 

@@ -7,27 +7,21 @@ import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
-from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeVar, cast
 from urllib.parse import urlsplit
 
-from ..._types.candidate import Failure
-from ..._types.example import Example
-from ..._types.usage import Usage, record_usage
-from ..._util.concurrency import cancel_all
-from ..._util.extras import require
-from ...errors import ConfigError, DiversekitError
-from ...llm.budget import Bill
-from ...llm.dispatch import Dispatcher, current_scope
-from ..experiment import Experiment
-from ..result import Result
-from ..trial import run_trial
+from .._types.usage import Usage, record_usage
+from .._util.concurrency import cancel_all
+from .._util.extras import require
+from ..errors import ConfigError, DiversekitError
+from ..llm.budget import Bill
+from ..llm.dispatch import Dispatcher, current_scope
 from .shipment import Shipment
 from .worker import Worker
 
-TrialRunner: TypeAlias = Callable[[str, int, Example], Awaitable[Result]]
+Work = TypeVar("Work", bound=Callable[..., Awaitable[Any]])
 
-_TRIALS_PER_WORKER = 8
+_JOBS_PER_WORKER = 8
 _TRIES = 3
 _CONNECT_SECONDS = 5
 _GRACE_SECONDS = 10
@@ -49,17 +43,17 @@ class WorkerLostError(DiversekitError):
 
 
 @asynccontextmanager
-async def trial_runner(experiment: Experiment, concurrency: int) -> AsyncIterator[TrialRunner]:
-    """Runs trials on the cluster within `on_ray`, and otherwise in this process."""
+async def spread(work: Work, concurrency: int) -> AsyncIterator[Work]:
+    """Gives what calls `work`: on the cluster within `on_ray`, and otherwise in this process."""
     if (ray := current_ray.get()) is None:
-        yield partial(run_trial, experiment)
+        yield work
         return
-    shipment = await asyncio.to_thread(Shipment.of, experiment, current_scope.get())
+    shipment = await asyncio.to_thread(Shipment.of, work, current_scope.get())
     nodes = [node["Resources"] for node in await asyncio.to_thread(ray.nodes) if node["Alive"]]
     places = plan_workers(nodes, shipment.has_local_model, concurrency)
     pool = _Pool(ray, shipment, places)
     try:
-        yield pool.run
+        yield cast(Work, pool.run)
     finally:
         await cancel_all(pool.places)
 
@@ -75,26 +69,26 @@ def plan_workers(
         places = [{"num_cpus": count} for count in sorted(cpus, reverse=True)]
     else:
         places = [{"num_cpus": 1.0}] * int(sum(cpus))
-    return places[: max(2, concurrency // _TRIALS_PER_WORKER)]
+    return places[: max(2, concurrency // _JOBS_PER_WORKER)]
 
 
 class _Pool:
     def __init__(self, ray: Any, shipment: Shipment, places: list[dict[str, float]]) -> None:
         self._ray, self._shipment = ray, shipment
         self._busy: dict[Any, int] = {}
-        """The trials under way on each worker that is ready."""
+        """The jobs under way on each worker that is ready."""
         self._available = asyncio.Event()
         self._places_left = len(places)
         self._why_none: Exception | None = None
         self.places = [asyncio.create_task(self._keep_filled(place)) for place in places]
 
-    async def run(self, name: str, index: int, example: Example) -> Result:
-        """Run a trial. If its worker is lost, the next one replays its replies from the journal."""
+    async def run(self, *arguments: Any) -> Any:
+        """Do a job. If its worker is lost, the next one replays any replies from the journal."""
         for _ in range(_TRIES):
             actor = await self._least_busy()
             self._busy[actor] += 1
             try:
-                done: tuple[Result, Usage, Usage] = await actor.run.remote(name, index, example)
+                done: tuple[Any, Usage, Usage] = await actor.run.remote(*arguments)
             except self._ray.exceptions.RayTaskError:
                 raise
             except self._ray.exceptions.RayError:
@@ -106,8 +100,7 @@ class _Pool:
             result, hits, replayed = done
             record_usage(hits, replayed=replayed)
             return result
-        lost = WorkerLostError(f"{_TRIES} workers died on this question. Are they out of memory?")
-        return Result(question=index, strategy=name, error=Failure.from_error(lost))
+        raise WorkerLostError(f"{_TRIES} workers died on this question. Are they out of memory?")
 
     async def _least_busy(self) -> Any:
         while True:
@@ -123,7 +116,7 @@ class _Pool:
 
     async def _keep_filled(self, resources: dict[str, float]) -> None:
         """Replace a worker whenever it dies, unless several in a row never got ready."""
-        # Ray's default of 1,000 calls at once would let the trials shut out their own answers.
+        # Ray's default of 1,000 calls at once would let the jobs shut out their own answers.
         remote = self._ray.remote(max_concurrency=2**30, **resources)(Worker).remote
         loop, failures = asyncio.get_running_loop(), 0
         while failures < _TRIES:
@@ -134,7 +127,7 @@ class _Pool:
                     await actor.receive.remote(self._shipment.payload[at : at + _PIECE_BYTES])
                 await actor.load.remote()
                 self._busy[actor] = failures = 0
-                # A short wait for the others, or the first to be ready would get all the trials.
+                # A short wait for the others, or the first to be ready would get all the jobs.
                 is_last = len(self._busy) == self._places_left
                 loop.call_later(0 if is_last else _GRACE_SECONDS, self._available.set)
                 await _serve(actor, self._shipment.kept)

@@ -1,27 +1,25 @@
-"""An experiment packed for the workers, without the parts that stay with the driver."""
+"""Some work packed for the workers, without the parts that stay with the driver."""
 
 import io
 import os
 import pickle
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, cast
 
-from ...errors import ConfigError
-from ...llm import LLM
-from ...llm.batch.transport import BatchTransport
-from ...llm.cache import ReplyCache
-from ...llm.dispatch import CallScope, Dispatcher
-from ...llm.limits import Limits
-from ...llm.litellm.endpoint import Endpoint
-from ...llm.litellm.route import Route
-from ...llm.local.transport import LocalTransport
-from ..data import Examples
-from ..experiment import Experiment
+from ..errors import ConfigError
+from ..llm import LLM
+from ..llm.batch.transport import BatchTransport
+from ..llm.cache import ReplyCache
+from ..llm.dispatch import CallScope, Dispatcher
+from ..llm.limits import Limits
+from ..llm.litellm.endpoint import Endpoint
+from ..llm.litellm.route import Route
+from ..llm.local.transport import LocalTransport
 
 
 @dataclass
 class Shipment:
-    """Where the experiment had a dispatcher or a cache, `payload` has its number in `kept`."""
+    """Where the work had a dispatcher or a cache, `payload` has its number in `kept`."""
 
     payload: bytes = field(default=b"", repr=False)
     """It holds keys, so it must never be stored."""
@@ -31,8 +29,8 @@ class Shipment:
     has_local_model: bool = False
 
     @classmethod
-    def of(cls, experiment: Experiment, scope: CallScope) -> "Shipment":
-        """Pack an experiment, whose questions travel one at a time. Blocking."""
+    def of(cls, work: object, scope: CallScope) -> "Shipment":
+        """Pack a function, whose arguments travel with each job. Blocking."""
         from ray import cloudpickle
 
         shipment, file = cls(), io.BytesIO()
@@ -49,9 +47,8 @@ class Shipment:
         # It admits the calls of any LLM that first comes into being on a worker.
         unlimited = Limits(max_concurrency=2**31)
         others = Dispatcher("a model made on a worker", cast(Any, None), unlimited)
-        bare = replace(experiment, examples=Examples(expect=experiment.examples.expect))
         try:
-            Packer(file).dump((bare, scope.cache, scope.namespace, others))
+            Packer(file).dump((work, scope.cache, scope.namespace, others))
         except (TypeError, AttributeError, pickle.PicklingError) as error:
             raise ConfigError(f"The strategies cannot be sent to Ray's workers: {error}") from error
         shipment.payload = pickle.dumps((shipment.variables, file.getvalue()))

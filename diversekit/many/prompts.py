@@ -1,0 +1,205 @@
+"""Whatever the user has, as rows; and each row as the messages to send."""
+
+import json
+import math
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from .._types.candidate import Failure
+from .._types.messages import Message, Prompt, as_messages
+from .._types.rows import STATE
+from .._util import rows
+from .._util.export import Columns, plain
+from .._util.extras import require
+from .._util.storage import StrPath, file_errors, read_text, text_lines
+from ..errors import ConfigError, StorageError
+
+Prompts: TypeAlias = Iterable[Prompt | Mapping[str, Any]] | StrPath
+"""Strings, chats or dicts in any iterable; a DataFrame; a Hugging Face data set; or a file."""
+RowTemplate: TypeAlias = Prompt | Callable[[Columns], Prompt]
+"""A text or a chat with `{column}` in it, or a function from a row to its prompt."""
+
+_FIELD = re.compile(r"\{\{([^{}\n]+)\}\}|\{([^{}\n]+)\}")
+_PROMPT_KEYS = ("message", *rows.QUESTION_KEYS)
+_FRAME_ROWS = 1024
+
+
+@dataclass(frozen=True)
+class Input:
+    """One of the user's rows."""
+
+    columns: Columns
+    messages: list[Message]
+    problem: Failure | None = None
+    """Why it makes no prompt."""
+
+
+class Inputs(Iterable[Input]):
+    """Reads rows only as they are asked for. Making one and iterating over it may block.
+
+    A file is read through once first, so that a broken line is found before anything is spent.
+    """
+
+    def __init__(
+        self,
+        source: Prompts,
+        template: RowTemplate | None = None,
+        system: str | None = None,
+        encoding: str = "utf-8",
+    ) -> None:
+        self._template, self._system = template, system
+        texts: list[str] = []
+        _each_text(template, texts.append)
+        self._fields = {found[2] for text in texts for found in _FIELD.finditer(text)} - {None}
+        if isinstance(source, str | os.PathLike):
+            self._rows: Callable[[], Iterable[Any]] = partial(
+                file_rows, Path(source).expanduser(), self._header_test(), encoding
+            )
+            self.total: int | None = sum(1 for _ in self._rows())
+            if not self.total:
+                raise StorageError(f"{source} holds no prompts.")
+        elif isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
+            raise ConfigError(
+                "prompts must be a list of prompts or rows, a DataFrame, one split of a data set "
+                f"or a file, not {type(source).__name__}."
+            )
+        else:
+            self._rows = partial(_object_rows, source)
+            self.total = len(source) if isinstance(source, Sized) else None
+
+    def __iter__(self) -> Iterator[Input]:
+        for position, row in enumerate(self._rows()):
+            named = row if isinstance(row, Mapping) else {"prompt": row}
+            columns = {str(name): value for name, value in named.items() if name != STATE}
+            try:
+                messages, problem = self._messages(columns), None
+            except Exception as error:
+                if isinstance(error, _NoColumnError) and position == 0:
+                    raise ConfigError(str(error)) from None  # It is the job's mistake.
+                ours = isinstance(error, ConfigError)
+                reason = str(error) if ours else f"The template raised {error!r}."
+                messages, problem = [], Failure(cause="bad_prompt", message=reason, scope="prompt")
+            yield Input(columns, messages, problem)
+
+    def _messages(self, columns: Columns) -> list[Message]:
+        if callable(self._template):
+            prompt = self._template(dict(columns))
+        elif self._template is None:
+            prompt = columns[_prompt_column(columns)]
+        else:
+            prompt = _each_text(self._template, lambda text: _fill(text, columns))
+            if not (used := [columns[name] for name in self._fields if name in columns]):
+                raise _NoColumnError(
+                    f"The template names none of the columns {list(columns)!r:.200}, so every "
+                    f"prompt would be the same. Write one in braces: {{{next(iter(columns), '')}}}."
+                )
+            if all(isinstance(value, str) and not value.strip() for value in used):
+                raise ConfigError("The row is empty in each column that the template names.")
+        # A chat that came through Arrow or NumPy is an array.
+        return with_system(prompt if isinstance(prompt, str) else plain(prompt), self._system)
+
+    def _header_test(self) -> Callable[[str], bool]:
+        """Whether a cell of a table shows that its line is the header."""
+        if callable(self._template):
+            return lambda title: bool(title.strip())
+        return lambda title: title.strip() in self._fields or rows.column_key(title) in _PROMPT_KEYS
+
+
+def with_system(prompt: Prompt, system: str | None) -> list[Message]:
+    """A prompt's messages, after a system message if there is one."""
+    return [{"role": "system", "content": system}] * bool(system) + as_messages(prompt)
+
+
+class _NoColumnError(ConfigError):
+    pass
+
+
+def _prompt_column(columns: Columns) -> str:
+    if len(columns) == 1:
+        return next(iter(columns))
+    known = [name for name in columns if rows.column_key(name) in _PROMPT_KEYS]
+    sure = [name for name in known if name.lower() in ("messages", "prompt")]
+    if len(found := sure or known) == 1:
+        return found[0]
+    raise _NoColumnError(
+        f"Cannot tell which of the columns {list(columns)!r:.200} holds the prompt. Give a "
+        f'template, such as "{{{next(iter(found or columns), "column")}}}".'
+    )
+
+
+def _each_text(template: Any, change: Callable[[str], Any]) -> Any:
+    if isinstance(template, Mapping):
+        return {name: _each_text(part, change) for name, part in template.items()}
+    if isinstance(template, list | tuple):
+        return [_each_text(part, change) for part in template]
+    return change(template) if isinstance(template, str) else template
+
+
+def _fill(template: str, columns: Columns) -> str:
+    """In one pass, so that the braces in a value are never read."""
+
+    def field(found: re.Match[str]) -> str:
+        name = found[1] or found[2]
+        if name not in columns and not name.isidentifier():
+            return found[0]
+        if found[1]:
+            return f"{{{name}}}"
+        if name not in columns:
+            raise _NoColumnError(
+                f"The template has {{{name}}}, but the columns are {list(columns)!r:.200}. For the "
+                f"braces themselves, write {{{{{name}}}}}."
+            )
+        value = columns[name]
+        if value is None or (isinstance(value, float) and math.isnan(value)):
+            raise ConfigError(f"The row has no value for {{{name}}}.")
+        value = value if isinstance(value, str) else plain(value)
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+    return _FIELD.sub(field, template)
+
+
+def _object_rows(source: Any) -> Iterator[Any]:
+    if hasattr(source, "itertuples"):  # pandas
+        for start in range(0, len(source), _FRAME_ROWS):
+            part = source.iloc[start : start + _FRAME_ROWS]
+            if all(name is not None and name not in part for name in part.index.names):
+                part = part.reset_index()
+            yield from part.astype(object).where(part.notna(), None).to_dict("records")
+    elif hasattr(source, "iter_rows"):  # Polars
+        yield from source.iter_rows(named=True)
+    else:
+        yield from source
+
+
+def file_rows(path: Path, is_header: Callable[[str], bool], encoding: str) -> Iterator[Any]:
+    """A file's rows: dicts, or bare texts and chats. Only a `.json` file is read whole."""
+    suffix, name, lines = path.suffix.lower(), str(path), partial(text_lines, path, encoding)
+    if not os.path.isfile(path):
+        raise StorageError(f"{name!r:.120} is not a file. To pass prompts themselves, use a list.")
+    with file_errors(path, "read"):
+        if suffix == ".parquet":
+            with require("pyarrow.parquet", extra="parquet").ParquetFile(path) as file:
+                for batch in file.iter_batches(_FRAME_ROWS):
+                    yield from batch.to_pylist()
+        elif suffix in rows.TABLE_SUFFIXES:
+            advice = "Name a column 'prompt', give a template that names its columns"
+            for row in rows.table_rows(lines, name, is_header, advice)[0]:
+                yield {title.strip(): cell for title, cell in row.fields.items() if title.strip()}
+        elif suffix == ".json":
+            yield from (row.fields for row in rows.json_rows(read_text(path, encoding), name))
+        elif suffix in rows.JSON_SUFFIXES:
+            for row in rows.line_rows(lines(), name):
+                with file_errors(f"{row.place},", "read"):
+                    value = json.loads(row.fields)
+                yield value
+        elif suffix in rows.LINE_SUFFIXES:
+            yield from (row.fields.strip() for row in rows.line_rows(lines(), name))
+        else:
+            raise StorageError(
+                f"Cannot read {name}: save it as .csv, .tsv, .json, .jsonl, .parquet or .txt."
+            )
