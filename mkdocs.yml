@@ -44,6 +44,8 @@ nav:
       - lists.md
       - which-sampler.md
       - large-sets.md
+      - many-prompts.md
+      - export.md
       - distinct.md
       - batches.md
   - Select:
@@ -77,6 +79,7 @@ nav:
       - benchmarks/reading.md
       - benchmarks/stopping.md
       - benchmarks/speed.md
+      - benchmarks/many.md
       - benchmarks/adapters.md
       - benchmarks/ddprompt.md
       - benchmarks/papers.md
