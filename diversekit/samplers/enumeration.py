@@ -73,6 +73,7 @@ class EnumerationSampler(ModelSampler):
                 style.render(ask),
                 key=key,
                 watch=reader.feed,
+                live=request.ledger.watched,
                 # With one count for all, so that a longer set starts from the cached list.
                 cache_as=style.render(replace(ask, count=MAX_LIST + 1)) if ask.count else None,
                 **style.params(ask) | request.params,

@@ -1,6 +1,7 @@
 """One response at a time, each in sight of the earlier ones."""
 
 from collections.abc import AsyncGenerator, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from .._types.candidate import Candidate, Failure
@@ -21,9 +22,11 @@ class IterativeSampler(ModelSampler):
 
     async def draw(self, request: DrawRequest) -> AsyncGenerator[Outcome, None]:
         memory = Memory.of(request)
-        for _ in range(request.wanted or 1):
+        for left in reversed(range(request.wanted or 1)):
             ask = self.ask(request, memory=memory)
-            [outcome] = [o async for o in self.draw_replies(request, ask, request.take_slots())]
+            continued = left > 0 and isinstance(self.style, ChatTurnsStyle)
+            key = replace(request.take_slots(), continued=continued)
+            [outcome] = [o async for o in self.draw_replies(request, ask, key)]
             if isinstance(outcome, Candidate):
                 outcome = memory.admit(outcome, repeats=self.keeps_repeats(request))
             else:

@@ -193,3 +193,16 @@ async def test_replicas_get_different_seeds_and_stream_like_one_server():
                 samples = await EnumerationSampler(llm).sample("Hi", n=2, top_up=False)
                 assert samples.texts == ["wren"]
     assert len({request.body["seed"] for request in first.requests + second.requests}) == 4
+
+
+@pytest.mark.parametrize("model", [LUNA, HAIKU])
+async def test_a_connection_that_drops_while_we_wait_for_usage_loses_no_text(server, model):
+    server.script("word " * 20)
+    server.faults("stall_stream")
+    llm = server.llm(model)
+    reply = await llm.complete("Hi", watch=lambda piece: bool(server.drop_connections()))
+    assert (reply.text[:4], reply.finish_reason, llm.usage.unmetered_calls) == (
+        "word",
+        "stopped",
+        1,
+    )

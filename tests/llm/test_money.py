@@ -10,6 +10,7 @@ from diversekit import (
     BudgetExceededError,
     Candidate,
     EnumerationSampler,
+    IterativeSampler,
     JudgeScorer,
     ParallelSampler,
     TransientError,
@@ -154,7 +155,7 @@ def prompts_paid(server):
     return lambda: server.prompt_cache.paid / len(LONG.split())
 
 
-@pytest.mark.parametrize("kind", [ParallelSampler])
+@pytest.mark.parametrize("kind", [IterativeSampler, ParallelSampler])
 @pytest.mark.parametrize("in_system", [False, True])
 async def test_eight_samples_pay_for_about_two_prompts(server, prompts_paid, kind, in_system):
     prompt = [{"role": "system", "content": LONG}, {"role": "user", "content": "Go."}]

@@ -43,9 +43,10 @@ async def test_n_samples_in_the_fewest_requests_with_true_usage(server, route):
 @every_route
 async def test_streamed_list_with_true_usage(server, route):
     server.script("1. wren\n2. kite\n3. rook")
-    samples = await EnumerationSampler(server.llm(route)).sample("Name a bird.", n=3)
+    async with EnumerationSampler(server.llm(route)).stream("Name a bird.", n=3) as stream:
+        assert [candidate.text async for candidate in stream] == ["wren", "kite", "rook"]
 
-    assert samples.texts == ["wren", "kite", "rook"]
+    samples = stream.samples
     assert server.requests[0].stream
     assert samples.usage.input_tokens == server.input_tokens
     assert samples.usage.output_tokens == server.output_tokens

@@ -42,9 +42,8 @@ class StreamReader:
         steps = self._read_events(response) if response else self._read_chunks(stream)
         try:
             async with aclosing(steps):
-                async for _ in steps:
-                    if self._should_stop():
-                        break
+                while await self._advance(steps) and not self._should_stop():
+                    pass
         finally:
             await stream.aclose()
             if response:
@@ -59,6 +58,17 @@ class StreamReader:
         return completion(
             [reply], usage, self._route.cost(usage, self._last_chunk), self._route.model
         )
+
+    async def _advance(self, steps: AsyncGenerator[None, None]) -> bool:
+        try:
+            await anext(steps)
+        except StopAsyncIteration:
+            return False
+        except Exception:
+            if not self._ending and self._enough_at is None:
+                raise
+            return False  # Only the usage was still to come.
+        return True
 
     def _should_stop(self) -> bool:
         call = self._call
@@ -93,6 +103,8 @@ class StreamReader:
         """OpenAI's format, a network read at a time, without LiteLLM's costly objects."""
         unfinished: list[bytes] = []
         async for data in response.aiter_bytes():
+            if len(data) > _BUSY_BYTES:  # Backlogs take turns, so that they never hold the loop.
+                await response.extensions["take_turn"]()
             unfinished.append(data)
             if b"\n" not in data:
                 continue
@@ -110,8 +122,6 @@ class StreamReader:
                 return
             if self._last_chunk:  # A comment that keeps the line open is no start.
                 yield
-            if len(data) > _BUSY_BYTES:  # Reading what is buffered would never let others run.
-                await asyncio.sleep(0)
 
     def _take_event(self, event: dict[str, Any]) -> None:
         if error := event.get("error"):
@@ -140,6 +150,7 @@ class StreamReader:
                     native = field_of(choice, "native_finish_reason") or sent
                     self._ending = ending(choice.finish_reason, native)
             yield
+            await asyncio.sleep(0)  # Reading what is buffered would never let others run.
 
 
 def _has_usage(chunk: Any) -> bool:

@@ -230,5 +230,10 @@ def _is_openai_stream(response: Any) -> bool:
 
 async def _in_turn(turnstile: asyncio.Lock, response: Any) -> None:
     """One response per turn of the loop. LiteLLM takes a millisecond or two over each."""
+    response.extensions["take_turn"] = partial(_take_turn, turnstile)  # For a stream's reader.
+    await _take_turn(turnstile)
+
+
+async def _take_turn(turnstile: asyncio.Lock) -> None:
     async with turnstile:
         await asyncio.sleep(0)
