@@ -1,5 +1,7 @@
 import os
 
+from importlib.metadata import version
+
 import pytest
 from hypothesis import settings
 
@@ -18,6 +20,21 @@ os.environ.update(
 
 # Before any test module can import LiteLLM in its own way, which would fetch prices.
 load_litellm()
+
+# What LiteLLM could not yet do in 1.108, the release that its proxy needs. See docs/models.md.
+_NEED_NEWER_LITELLM = (
+    "test_every_ending_is_told[anthropic/claude-haiku-5-5-model_context_window_exceeded",
+    "test_every_ending_is_told[gemini/gemini-3.8-flash-malformed_function_call-error-streamed",
+    "test_azure_takes_a_token_in_place_of_a_key",
+    "test_one_switch_on_every_route[anthropic/claude-haiku-5-5",
+    "test_a_model_that_must_think_says_so_before_any_call[anthropic/claude-opus-5-5",
+    "test_a_model_that_must_think_says_so_before_any_call[gemini/gemini-2.5-pro",
+)
+
+
+def pytest_runtest_setup(item):
+    if item.name.startswith(_NEED_NEWER_LITELLM) and version("litellm").startswith("1.108."):
+        pytest.xfail("LiteLLM 1.108 cannot do this.")
 
 
 @pytest.fixture

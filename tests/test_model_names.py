@@ -39,7 +39,9 @@ def trouble_with(name):
 
 def test_the_check_notices_a_model_that_is_gone():
     assert len(NAMED) >= 3
-    assert all(map(trouble_with, NAME.findall('"openai/gpt-5-mini", or gpt-3.5-turbo.')))
+    dated, unlisted = map(trouble_with, NAME.findall('"openai/gpt-3.5-turbo", or gpt-0-mini.'))
+    assert re.fullmatch(r"\d{4}-\d\d-\d\d", dated)
+    assert "does not list" in unlisted
 
 
 @pytest.mark.parametrize("name", sorted(NAMED))
