@@ -1,5 +1,4 @@
 import os
-
 from importlib.metadata import version
 
 import pytest

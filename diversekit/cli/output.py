@@ -86,6 +86,7 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[..., Non
     from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
     console = Console(stderr=True)
+    console.quiet = not console.is_terminal  # An older rich ends even a disabled bar with a line.
     text = TextColumn("{task.description}", markup=False)
     details = TextColumn("{task.fields[details]}", markup=False, style="dim")
     bar = Progress(
