@@ -54,8 +54,8 @@ class Failure(Record):
     """Why one requested candidate is missing."""
 
     cause: str
-    """An error's name, or `cut_off`, `filtered`, `refused`, `empty`, `unreadable`, `repeat` or
-    `short`."""
+    """An error's name, or `cut_off`, `filtered`, `refused`, `empty`, `unreadable`, `repeat`,
+    `rejected` or `short`."""
     message: str
     text: str = ""
     """Whatever the model wrote, such as the start of a reply that was cut off."""

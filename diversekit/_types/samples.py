@@ -59,6 +59,8 @@ class Samples(Sequence[Candidate]):
     cursor: Cursor = field(default_factory=Cursor)
     messages: list[Message] | None = field(default=None, compare=False)
     """The prompt, unless it is unknown or the set was joined from those of several."""
+    rejected: list[Failure] = field(default_factory=list)
+    """What a `FilteredSampler` turned down, each with its `text` and the reason as `message`."""
 
     @property
     def texts(self) -> list[str]:
@@ -120,6 +122,7 @@ class Samples(Sequence[Candidate]):
             self.failures + other.failures,
             self.cursor | other.cursor,
             first if all(messages == first for messages in others) else None,
+            self.rejected + other.rejected,
         )
 
     def __repr__(self) -> str:
@@ -145,6 +148,7 @@ class _Progress(Record):
     usage: Usage = Field(default_factory=Usage)
     failures: list[Failure] = Field(default_factory=list)
     cursor: Cursor = Field(default_factory=Cursor)
+    rejected: list[Failure] = Field(default_factory=list)
 
 
 def stored_set(samples: Samples) -> list[Stored]:
@@ -152,6 +156,8 @@ def stored_set(samples: Samples) -> list[Stored]:
     records = [*map(stored, samples)] or [{}]
     failures = [failure.model_dump() for failure in samples.failures]
     records[-1] |= stored_progress(samples.usage, samples.cursor, failures=failures)
+    if samples.rejected:
+        records[-1]["progress"]["rejected"] = [each.model_dump() for each in samples.rejected]
     return records
 
 
@@ -168,7 +174,7 @@ def restored_set(records: Iterable[Stored]) -> Samples:
         if "text" in data:
             candidates.append(restored(data))
     progress = _Progress.model_validate(latest)
-    return Samples(candidates, progress.usage, progress.failures, progress.cursor)
+    return Samples(candidates, **dict(progress))
 
 
 def header_of(samples: Samples, **more: Any) -> Stored:

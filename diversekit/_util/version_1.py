@@ -23,6 +23,11 @@ _ATTRIBUTES = {
     "BestOfN": "sampler scorer voter stop min_wave",
     "Strategy": "method n options",
 }
+_DEFAULT_EMBEDDER = {
+    "type": "LocalEmbedder",
+    "name": "sentence-transformers/all-MiniLM-L6-v2",
+    "device": None,
+}
 
 
 def describe_as_version_1(value: Any) -> Any:
@@ -58,4 +63,7 @@ def _attributes(value: Any) -> Any:
     if names and type(value).__module__.startswith("diversekit."):
         # An option that came later counts only if it is in use, and then makes another job.
         public &= describe(value).keys() & inspect.signature(type(value)).parameters.keys()
-    return {name: getattr(value, name) for name in [*names, *public]}
+    attributes = {name: getattr(value, name) for name in [*names, *public]}
+    if getattr(value, "_default_embedder", False):
+        attributes["embedder"] = _DEFAULT_EMBEDDER
+    return attributes

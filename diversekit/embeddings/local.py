@@ -11,6 +11,7 @@ from .._util.extras import loading_model, require
 from ..errors import ConfigError
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 @runtime_checkable

@@ -19,6 +19,8 @@ from ..answers.format import AnswerFormatLike
 from ..errors import ConfigError, FatalError, check_count
 from ..llm import DrawKey
 from ..samplers import DrawRequest, ParallelSampler, Sampler
+from ..samplers.repeats import Memory
+from ..samplers.styles.plain import another_step
 from ..selection import BestOfN, Decision
 from ..selection.replies import as_candidate
 from ..selection.scorers.base import ScorerLike
@@ -42,6 +44,8 @@ class VoteOptions(TypedDict, total=False):
     voter: VoterLike | None
     stop: StopRuleLike | None
     min_wave: int
+    different: bool
+    """Asks for different steps, one after another, for the `scorer` to choose among."""
 
 
 class Vote:
@@ -56,7 +60,11 @@ class Vote:
         # Nothing tells whether two functions choose alike, so only plain votes share a cache.
         self.identity = f"vote of {n} {uuid.uuid4() if options else ''}"
         parts: dict[str, Any] = dict(options)
+        self.different: bool = parts.pop("different", False)
+        if self.different and parts.get("scorer") is None:
+            raise ConfigError("different=True needs a scorer, since no step gets a second vote.")
         sampler = ParallelSampler("any/model", expect=parts.pop("expect", None))
+        sampler.independent = not self.different
         self.selector = BestOfN(sampler, **parts)
         """Each step copies it, and puts itself in the place of the sampler."""
         scorer = self.selector.scorer
@@ -70,8 +78,6 @@ class Vote:
 class HostStep(Sampler, Generic[T]):
     """One step of an agent. An adapter says how to get a reply, and how to read it."""
 
-    independent = True
-
     def __init__(self, vote: Vote, seed: int | None) -> None:
         super().__init__(expect=vote.selector.sampler.expect)
         self.replies: dict[int, T] = {}
@@ -79,10 +85,14 @@ class HostStep(Sampler, Generic[T]):
         self._vote = vote
         self._seed = seed
         self._error: Exception | None = None
+        self.independent = not vote.different
 
     @abstractmethod
-    async def ask(self, seed: int | None) -> T:
-        """One reply from the host's model. `seed` replaces the user's, if they set one."""
+    async def ask(self, seed: int | None, note: str | None) -> T:
+        """One reply from the host's model.
+
+        `seed` replaces the user's, if they set one. `note` is a user's turn to add at the end.
+        """
 
     @abstractmethod
     def usage(self, reply: T) -> Usage:
@@ -116,9 +126,12 @@ class HostStep(Sampler, Generic[T]):
         count = request.wanted or 1
         first = request.take_slots(count)
         draws = [self._draw_one(request, first.at(first.slot + i)) for i in range(count)]
-        async with aclosing(merge(draws)) as outcomes:
-            async for outcome in outcomes:
-                yield outcome
+        for drawn in draws if self._vote.different else [merge(draws)]:
+            async with aclosing(drawn):
+                async for outcome in drawn:
+                    yield outcome
+            if not self.replies:
+                break
         if not self.replies:  # The host has made its own retries already.
             raise FatalError(str(self._error))
 
@@ -127,8 +140,10 @@ class HostStep(Sampler, Generic[T]):
     ) -> AsyncGenerator[Candidate | Failure, None]:
         read = self.expect or self._vote.selector.scorer
         salt = request.messages if read else [{"role": "user", "content": "Unread."}]
+        memory = request.memo(Memory)
+        note = another_step(memory.recent) if memory.texts else None
         try:
-            own = await self.ask(None if key.seed is None else key.request_seed(salt))
+            own = await self.ask(None if key.seed is None else key.request_seed(salt), note)
         except Exception as error:
             self._error = error
             record_usage(Usage(calls=1, unmetered_calls=1))
@@ -142,6 +157,8 @@ class HostStep(Sampler, Generic[T]):
         if not candidate.complete or is_refusal(candidate, request.question):
             # It is neither read nor replaced. If all are so, the host gets one, as it would have.
             candidate = candidate.model_copy(update={"answer": None})
+        elif self._vote.different:
+            memory.admit(candidate)  # A repeat is not replaced, so a step costs at most n calls.
         yield candidate
 
 

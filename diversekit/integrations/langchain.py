@@ -24,6 +24,7 @@ from langchain_core.messages import (
     AIMessage,
     AIMessageChunk,
     BaseMessage,
+    HumanMessage,
     convert_to_openai_messages,
 )
 from langchain_core.messages.ai import add_usage
@@ -52,7 +53,7 @@ class VotingChatModel(BaseChatModel):
         model: The chat model to wrap, before any `bind_tools` or `with_structured_output`.
         n: The most candidates for one step.
         **options: `expect` as for a sampler, and `scorer`, `voter`, `stop` and `min_wave` as for
-            `BestOfN`.
+            `BestOfN`. With `different=True`, the scorer chooses among different steps.
     """
 
     wrapped: BaseChatModel
@@ -171,7 +172,7 @@ class _Step(HostStep[AIMessage]):
         winner.response_metadata[KEY] = summary
         return ChatResult(generations=[ChatGeneration(message=winner)])
 
-    async def ask(self, seed: int | None) -> AIMessage:
+    async def ask(self, seed: int | None, note: str | None) -> AIMessage:
         settings: dict[str, Any] = {"cache": False}
         kwargs = dict(self._kwargs)
         if seed is not None:
@@ -179,6 +180,8 @@ class _Step(HostStep[AIMessage]):
             as_field = "seed" not in kwargs and getattr(self._model, "seed", None) is not None
             (settings if as_field else kwargs)["seed"] = seed
         model, messages = self._model.model_copy(update=settings), list(self._messages)
+        if note:
+            messages.append(HumanMessage(note))
         # These two are `invoke` without the callbacks, which would stream and count every loser.
         if self._threads is None:
             result = await model._agenerate_with_cache(messages, **kwargs)

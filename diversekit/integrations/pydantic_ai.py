@@ -19,6 +19,7 @@ from pydantic_ai import (
     BinaryContent,
     ImageUrl,
     ModelMessage,
+    ModelRequest,
     ModelResponse,
     ModelSettings,
     RequestUsage,
@@ -48,7 +49,7 @@ class VotingModel(WrapperModel):
         model: The model to wrap, or its name.
         n: The most candidates for one step.
         **options: `expect` as for a sampler, and `scorer`, `voter`, `stop` and `min_wave` as for
-            `BestOfN`.
+            `BestOfN`. With `different=True`, the scorer chooses among different steps.
     """
 
     def __init__(self, model: Model | str, n: int = 5, **options: Unpack[VoteOptions]) -> None:
@@ -103,11 +104,13 @@ class _Step(HostStep[ModelResponse]):
         usage = sum((reply.usage for reply in self.replies.values()), RequestUsage())
         return replace(winner, usage=usage, metadata={**(winner.metadata or {}), KEY: summary})
 
-    async def ask(self, seed: int | None) -> ModelResponse:
-        settings = self._settings
+    async def ask(self, seed: int | None, note: str | None) -> ModelResponse:
+        settings, messages = self._settings, list(self._messages)
+        if note and isinstance(last := messages[-1], ModelRequest):
+            messages[-1] = replace(last, parts=[*last.parts, UserPromptPart(note)])
         if seed is not None:
             settings = (settings or ModelSettings()) | ModelSettings(seed=seed)
-        reply = await self._model.request(list(self._messages), settings, self._parameters)
+        reply = await self._model.request(messages, settings, self._parameters)
         if reply.usage.cost is None:
             # Priced together, the candidates could reach the dearer rate for long prompts.
             with suppress(LookupError, ValueError):

@@ -1,9 +1,10 @@
 """Ways to draw a set of responses."""
 
 from .base import Sampler
-from .distinct import DistinctSampler
+from .distinct import DistinctSampler, dedupe, dedupe_sync, most_diverse, most_diverse_sync
 from .drawing import DrawRequest, NoCandidatesError
 from .enumeration import EnumerationSampler
+from .filtered import FilteredSampler
 from .grid import GridCoverage, GridSampler
 from .iterative import IterativeSampler
 from .mixture import MixtureSampler
@@ -17,6 +18,7 @@ __all__ = [
     "DistinctSampler",
     "DrawRequest",
     "EnumerationSampler",
+    "FilteredSampler",
     "GridCoverage",
     "GridSampler",
     "IterativeSampler",
@@ -27,5 +29,9 @@ __all__ = [
     "Sampler",
     "Style",
     "Template",
+    "dedupe",
+    "dedupe_sync",
+    "most_diverse",
+    "most_diverse_sync",
     "sample_to_file",
 ]

@@ -25,6 +25,10 @@ _FIRST_BATCH, _MAX_ROUND = 64, 1024
 # least telling one sets the number.
 _CONCLUSIVE = {"RequestRejectedError": 1, "refused": 2}
 _CONCLUSIVE |= dict.fromkeys(("cut_off", "filtered", "empty", "unreadable"), 5)
+DROPPED = frozenset({"repeat", "rejected"})
+"""The causes of sound replies that were not wanted. Many may come between two successes."""
+# Users expect a filter to be strict, so its yield may fall to one in twenty.
+_REJECTION = 3 / 20
 _SHORT = Failure(cause="short", message="The model gave fewer responses than were asked for.")
 
 
@@ -46,6 +50,8 @@ class Refill:
         """The causes of the failures since the last success."""
         self.ended = False
         """Whether a failure has come that asking again cannot mend."""
+        self.most_repeats = 256
+        """A cap on the repeats in a row, which a sampler whose draws are dear may lower."""
         self._independent = independent
         self._recently_drawn = self._recently_found = 0
 
@@ -70,25 +76,32 @@ class Refill:
 
     @property
     def hopeless(self) -> bool:
-        return self.ended or self.strikes_every_draw or self.misses["repeat"] >= self._patience
+        return self.ended or self.strikes_every_draw or self.dropped >= self._patience
+
+    @property
+    def dropped(self) -> int:
+        """The repeats and rejections since the last success."""
+        return sum(self.misses[cause] for cause in DROPPED)
 
     @property
     def _patience(self) -> int:
-        """The repeats in a row after which there are probably no more responses."""
+        """How many may be dropped in a row before there are probably no more responses."""
         # The more responses there are, the longer the last ones take to turn up by chance.
         patience = min(48 + 2 * self.found, 256)
+        if self.misses["rejected"]:
+            return patience
         # A sampler that tries to differ, and still repeats itself, says more with each repeat.
-        return patience if self._independent else patience // 3
+        return min(patience if self._independent else patience // 3, self.most_repeats)
 
     def enough_for(self, missing: int) -> int:
         """How many draws should give `missing` candidates, going by the last round's yield."""
         expected = round(missing * (self._recently_drawn + 1) / (self._recently_found + 1))
         self._recently_drawn = self._recently_found = 0
-        repeats = self.misses["repeat"]
+        dropped = self.dropped
         # There may be only twelve answers, so a batch grows only as the finds justify it.
-        justified = max(2 * self.found, self._patience - repeats, 1)
-        most = min(justified, _MAX_ROUND) if self.found or repeats else _FIRST_BATCH
-        return min(max(expected, repeats), most)
+        justified = max(2 * self.found, self._patience - dropped, 1)
+        most = min(justified, _MAX_ROUND) if self.found or dropped else _FIRST_BATCH
+        return min(max(expected, dropped), most)
 
 
 @dataclass
@@ -102,6 +115,7 @@ class Ledger:
     watched: bool = False
     """Whether somebody waits for each candidate, as in a stream."""
     failures: list[Failure] = field(default_factory=list)
+    rejected: list[Failure] = field(default_factory=list)
     memos: dict[tuple[str, object], Any] = field(default_factory=dict)
 
 
@@ -207,7 +221,7 @@ class Drawing:
         failures, refill, top_up = self.ledger.failures, self.ledger.refill, self.ledger.top_up
         failures.clear()
         start, untried, fruitless = len(self.candidates), count or 1, 0
-        goal = start + untried
+        goal, waste = start + untried, 0.0
         while len(self.candidates) < goal and not self.stopped and (top_up or untried > 0):
             before, known = len(self.candidates), len(failures)
             most = MAX_N if self.long_waits.seen else _MAX_ROUND  # A batch can take a day.
@@ -230,12 +244,13 @@ class Drawing:
 
             # The last failures explain a short set, so the gravest go last.
             latest = failures[known:] = sorted(failures[known:], key=_gravity)
-            only_repeats = {failure.cause for failure in latest} == {"repeat"}
-            fruitless = 0 if len(self.candidates) > before else fruitless + (not only_repeats)
+            only_dropped = bool(latest) and all(failure.cause in DROPPED for failure in latest)
+            fruitless = 0 if len(self.candidates) > before else fruitless + (not only_dropped)
             # A call that failed has had its retries already.
             erred = any(failure.error for failure in latest)
             # Stop when most draws fail, so that the bill stays bounded.
-            wasteful = top_up and len(failures) > 3 * (count or 1) + 256
+            waste += sum(_REJECTION if each.cause == "rejected" else 1 for each in latest)
+            wasteful = top_up and waste > 3 * (count or 1) + 256
             gave_up = wasteful or fruitless >= (2 if erred else 3)
             # A small wave can be all bad replies by chance, which says little about the next one.
             unlucky = bool(latest) and not erred and latest[-1].cause in _CONCLUSIVE
@@ -248,8 +263,8 @@ class Drawing:
     def _account_for(self, missing: int, *, exact: bool) -> None:
         failures = self.ledger.failures
         if not exact:  # The model chose the number, so only what it began can be missing.
-            failures = [failure for failure in failures if failure.cause != "repeat"] or failures
-            missing = max(missing, sum(failure.cause != "repeat" for failure in failures))
+            failures = [failure for failure in failures if failure.cause not in DROPPED] or failures
+            missing = max(missing, sum(failure.cause not in DROPPED for failure in failures))
         if missing > 0:
             latest = failures[-missing:] or self.failures[-1:] * self.stopped or [_SHORT]
             if self.ledger.refill.strikes_every_draw:
@@ -259,7 +274,8 @@ class Drawing:
     def so_far(self) -> Samples:
         """The set as it stands, which may be empty."""
         candidates, failures = list(self.candidates), list(self.failures)
-        return Samples(candidates, self.meter.usage, failures, self.cursor, self._request.messages)
+        messages, rejected = self._request.messages, list(self.ledger.rejected)
+        return Samples(candidates, self.meter.usage, failures, self.cursor, messages, rejected)
 
     def result(self) -> Samples:
         """The set, or the error that explains why it is empty."""
@@ -270,4 +286,4 @@ class Drawing:
 
 
 def _gravity(failure: Failure) -> tuple[bool, bool, bool]:
-    return failure.error is not None, failure.scope != "draw", failure.cause != "repeat"
+    return failure.error is not None, failure.scope != "draw", failure.cause not in DROPPED

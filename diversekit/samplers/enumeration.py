@@ -56,7 +56,11 @@ class EnumerationSampler(ModelSampler):
     default_n = None
 
     def check(self, params: Mapping[str, Any]) -> None:
-        self.refuse(params, "tools", "A list cannot hold tool calls: use ParallelSampler.")
+        self.refuse(
+            params,
+            "tools",
+            "A list cannot hold tool calls. Use IterativeSampler or ParallelSampler.",
+        )
         self.refuse(params, "response_format", "Pass expect=SchemaAnswer(...).")
         self.refuse(params, "logprobs", "They would cover the whole list: use ParallelSampler.")
 

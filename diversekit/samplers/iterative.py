@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from .._types.candidate import Candidate, Failure
 from .base import Outcome
@@ -11,20 +11,25 @@ from .model_sampler import ModelSampler
 from .repeats import Memory
 from .styles import PAPER_ITERATIVE, ChatTurnsStyle, Style
 
+# An agent often has only one or two sensible steps, and each call reads its whole history.
+_REPEATED_STEPS = 3
+
 
 class IterativeSampler(ModelSampler):
-    """Asks again and again for a response that differs from those so far."""
+    """Asks again and again for a response that differs from those so far.
+
+    With `tools`, it asks for different next steps: calls are compared by name and arguments.
+    """
 
     styles: ClassVar[Mapping[str, Style]] = {"default": ChatTurnsStyle(), "paper": PAPER_ITERATIVE}
 
-    def check(self, params: Mapping[str, Any]) -> None:
-        self.refuse(params, "tools", "Use ParallelSampler.")
-
     async def draw(self, request: DrawRequest) -> AsyncGenerator[Outcome, None]:
         memory = Memory.of(request)
+        if tools := bool((self.llm.params | request.params).get("tools")):
+            request.ledger.refill.most_repeats = _REPEATED_STEPS
         for left in reversed(range(request.wanted or 1)):
-            ask = self.ask(request, memory=memory)
-            continued = left > 0 and isinstance(self.style, ChatTurnsStyle)
+            ask = replace(self.ask(request, memory=memory), tools=tools)
+            continued = left > 0 and not tools and isinstance(self.style, ChatTurnsStyle)
             key = replace(request.take_slots(), continued=continued)
             [outcome] = [o async for o in self.draw_replies(request, ask, key)]
             if isinstance(outcome, Candidate):

@@ -4,21 +4,22 @@ import heapq
 import logging
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from .._types.candidate import Candidate
 from .._util.concurrency import merge
 from ..errors import ConfigError
 from .base import Outcome, Sampler
-from .drawing import DrawRequest, Ledger, Refill
+from .drawing import DrawRequest, Ledger
+from .parts import Part, check_shares, slots_by_owner, turn
 
 logger = logging.getLogger("diversekit")
 
 
 @dataclass
 class _Member:
-    ledger: Ledger
+    part: Part
     given: int = 0
     out: bool = False
     """Whether it has gone down or run dry, so that others should take its share."""
@@ -40,13 +41,13 @@ class MixtureSampler(Sampler):
             raise ConfigError("MixtureSampler takes a list of samplers, or a dict of their shares.")
         equal = [1.0] * len(self.samplers)
         self.shares = list(samplers.values()) if isinstance(samplers, Mapping) else equal
-        if not all(0 < share < float("inf") for share in self.shares):
-            raise ConfigError(f"Shares must be positive numbers, not {self.shares}.")
+        check_shares(self.shares)
         if len({type(each.expect) for each in self.samplers}) > 1:
             raise ConfigError("The samplers in a mixture need the same kind of expect.")
         self.expect = self.samplers[0].expect
         self.default_n = max(5, len(self.samplers))
         self.keeps_frequencies = all(each.keeps_frequencies for each in self.samplers)
+        self.exact_shares = any(each.exact_shares for each in self.samplers)
 
     def check(self, params: Mapping[str, Any]) -> None:
         for sampler in self.samplers:
@@ -54,10 +55,7 @@ class MixtureSampler(Sampler):
 
     async def draw(self, request: DrawRequest) -> AsyncGenerator[Outcome, None]:
         members = request.memo(self._new_members, request.ledger)
-        first = request.take_slots(wanted := request.wanted or 1).slot
-        slots: dict[int, list[int]] = {}
-        for slot, index in enumerate(self._deal(members, wanted), first):
-            slots.setdefault(index, []).append(slot)
+        slots = slots_by_owner(request, self._deal(members, request.wanted or 1))
         parts = [self._draw_part(request, i, members[i], slots[i]) for i in slots]
         async with aclosing(merge(parts)) as candidates:
             async for candidate in candidates:
@@ -65,7 +63,7 @@ class MixtureSampler(Sampler):
 
         others_remain = not all(member.out for member in members)
         for index in slots:
-            failures = members[index].ledger.failures
+            failures = members[index].part.ledger.failures
             for failure in failures:
                 if others_remain and failure.scope != "job":
                     # The member has a patience of its own, and the others can make up the set.
@@ -77,16 +75,13 @@ class MixtureSampler(Sampler):
                 logger.warning("Member %d of a mixture has dropped out. %s", index, reason)
 
     def _new_members(self, shared: Ledger) -> list[_Member]:
-        return [
-            _Member(replace(shared, refill=Refill(sampler.repeats_by_chance), failures=[]))
-            for sampler in self.samplers
-        ]
+        return [_Member(Part(each, str(i), shared)) for i, each in enumerate(self.samplers)]
 
     def _deal(self, members: list[_Member], count: int) -> list[int]:
-        """Who draws each slot, by Sainte-Laguë's method: every prefix keeps to the shares."""
+        """Who draws each slot. Every prefix keeps to the shares."""
         able = [i for i, member in enumerate(members) if not member.out] or range(len(members))
         turns = (
-            ((members[index].given + more + 0.5) / self.shares[index], index)
+            (turn(members[index].given + more, self.shares[index]), index)
             for index in able
             for more in range(count)
         )
@@ -95,22 +90,13 @@ class MixtureSampler(Sampler):
     async def _draw_part(
         self, request: DrawRequest, index: int, member: _Member, slots: list[int]
     ) -> AsyncGenerator[Candidate, None]:
-        ledger = member.ledger
-        ledger.failures.clear()
-        part = request.child(str(index), wanted=len(slots), ledger=ledger)
-        first, before = ledger.slots.get(part.path, 0), member.given
-        arrived: dict[int, int] = {}
-        async with aclosing(self.samplers[index].attempt(part)) as drawn:
+        ledger, before = member.part.ledger, member.given
+        async with aclosing(member.part.draw(request, slots)) as drawn:
             async for candidate in drawn:
-                # Its place follows from its own slot, and so not from when it arrived.
-                earlier = arrived[candidate.slot] = arrived.get(candidate.slot, -1) + 1
-                place = min(max(0, candidate.slot - first) + earlier, len(slots) - 1)
-                meta = candidate.meta | {"member": index}
                 member.given += 1
                 ledger.refill.record(candidate)
-                yield candidate.model_copy(update={"slot": slots[place], "meta": meta})
+                yield candidate.model_copy(update={"meta": candidate.meta | {"member": index}})
         # One bad reply may be chance, and repeats have a patience of their own.
-        misses = ledger.refill.misses
         gave_up = not ledger.failures or any(failure.error for failure in ledger.failures)
-        gave_up |= misses.total() - misses["repeat"] > 1
+        gave_up |= ledger.refill.misses.total() - ledger.refill.dropped > 1
         member.out = ledger.refill.hopeless or (member.given == before and gave_up)

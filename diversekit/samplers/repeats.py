@@ -1,16 +1,21 @@
 """The one filter for word-for-word repeats, and what prompts show of earlier responses."""
 
+import json
 import re
 from collections import Counter, deque
 from collections.abc import Sequence
+from functools import partial
 
 from .._types.candidate import Candidate, Failure
+from ..answers.format import AnswerFormat
+from ..answers.tool_call import ToolCallAnswer
 from .drawing import DrawRequest
 
 _FIRST_WINDOW, _WIDEST_WINDOW, _NARROWEST_WINDOW = 6_000, 96_000, 500
 _LONGEST_SHOWN, _CHARACTERS_AROUND_EACH = 2_000, 24
 # So many repeats in a row, of responses that the prompt no longer shows, widen the window.
 _FORGOTTEN_IN_A_ROW = 4
+_CALLS = ToolCallAnswer()
 
 
 class Memory:
@@ -37,15 +42,15 @@ class Memory:
 
     def admit(self, candidate: Candidate, *, repeats: bool = False) -> Candidate | Failure:
         """Remember a new response, or give the failure for a repeat unless `repeats` are wanted."""
-        place = self._places.get(fingerprint(candidate.text))
-        if place is None or repeats or candidate.tool_calls:
-            self._admitted[candidate.text] += 1
+        place = self._places.get(fingerprint(text := said(candidate)))
+        if place is None or repeats:
+            self._admitted[text] += 1
             self._remember(candidate)
             return candidate
         self._forgotten += place < self._start
         if self._forgotten == _FORGOTTEN_IN_A_ROW:  # The model's favourites have left the window.
             self._resize(min(self._widest, 2 * sum(map(_size_of, self.texts))))
-        return repeat(candidate.text)
+        return repeat(text)
 
     def rotate(self) -> None:
         """Show the latest response first. A model that is stuck on it needs another prompt."""
@@ -62,8 +67,8 @@ class Memory:
     def catch_up(self, seen: Sequence[Candidate]) -> "Memory":
         """Remember what the user and other samplers have added to `seen`."""
         for candidate in seen[self._caught_up_to :]:
-            if self._admitted[candidate.text]:
-                self._admitted[candidate.text] -= 1
+            if self._admitted[text := said(candidate)]:
+                self._admitted[text] -= 1
             else:
                 self._remember(candidate)
         self._caught_up_to = len(seen)
@@ -72,7 +77,7 @@ class Memory:
     def _remember(self, candidate: Candidate) -> None:
         if candidate.meta.get("refused"):  # Shown to the model, it would invite another.
             return
-        self.texts.append(text := candidate.text)
+        self.texts.append(text := said(candidate))
         self._places[fingerprint(text)] = len(self.texts) - 1
         self._size += _size_of(text)
         self._forgotten = 0
@@ -96,6 +101,17 @@ def _shortened(text: str) -> str:
 
 def _size_of(text: str) -> int:
     return len(_shortened(text)) + _CHARACTERS_AROUND_EACH
+
+
+def said(candidate: Candidate, expect: AnswerFormat | None = None) -> str:
+    """A response's text. For a step that calls tools, the calls, without their ids or layout."""
+    if not candidate.tool_calls:
+        return candidate.text
+    calls = (expect if isinstance(expect, ToolCallAnswer) else _CALLS).extract(candidate.message)
+    if calls is None:  # Its arguments are broken.
+        return str([call.get("function") for call in candidate.tool_calls])
+    shown = partial(json.dumps, ensure_ascii=False, sort_keys=True)
+    return "; ".join(sorted(f"{call['name']}({shown(call['arguments'])})" for call in calls))
 
 
 def fingerprint(text: str) -> str:

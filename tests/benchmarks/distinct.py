@@ -1,26 +1,31 @@
 """How well `DistinctSampler` tells repeats from new responses, and how its cost grows.
 
-python -m tests.benchmarks.distinct quality DATA/recorded [--split report]
+python -m tests.benchmarks.distinct quality DATA/recorded [--split report] [--vectors FILE]
 python -m tests.benchmarks.distinct scale
 """
 
 import argparse
 import asyncio
 import itertools
+import json
+import pickle
 import random
 import time
 import tracemalloc
 import zlib
+from pathlib import Path
 
 import numpy as np
 
 from diversekit import DistinctSampler, ParallelSampler, Sampler
-from diversekit.embeddings.local import as_embedder
+from diversekit.embeddings.local import MULTILINGUAL_EMBEDDER, as_embedder
 from diversekit.testing import ScriptedLLM
 
 from .recorded import SPLITS, load
 
-PLAIN_THRESHOLDS = (0.75, 0.8, 0.85)
+PLAIN_THRESHOLDS = (0.7, 0.8, 0.9)
+PAIRS = Path(__file__).with_name("pairs")
+KINDS = ["opposite", "negated", "changed", "translated", "unrelated", "edited", "reworded"]
 
 
 class Replay(Sampler):
@@ -39,18 +44,21 @@ class RememberingEmbedder:
 
     name = "remembering"
 
-    def __init__(self):
-        self._vectors = {}
+    def __init__(self, path):
+        self._vectors = pickle.loads(path.read_bytes()) if path and path.exists() else {}
+
+    def save(self, path):
+        path.write_bytes(pickle.dumps(self._vectors))
 
     async def embed(self, texts):
         if new := [text for text in dict.fromkeys(texts) if text not in self._vectors]:
-            self._vectors.update(zip(new, await as_embedder(None).embed(new), strict=True))
+            vectors = await as_embedder(MULTILINGUAL_EMBEDDER).embed(new)
+            self._vectors.update(zip(new, vectors, strict=True))
         return np.array([self._vectors[text] for text in texts])
 
 
-def methods():
+def methods(embedder):
     """Functions from a question and its responses to the numbers of those that are kept."""
-    embedder = RememberingEmbedder()
 
     def sampler(threshold):
         async def keep(question, texts):
@@ -61,7 +69,7 @@ def methods():
 
     def plain(threshold):
         async def keep(question, texts):
-            vectors, kept = await embedder.embed([text.strip() for text in texts]), []
+            vectors, kept = await embedder.embed([text.strip()[:4000] for text in texts]), []
             for number, vector in enumerate(vectors):
                 if (vectors[kept] @ vector < threshold).all():
                     kept.append(number)
@@ -76,7 +84,51 @@ def methods():
     }
 
 
-async def quality(folder, split):
+async def quality(folder, split, vectors):
+    embedder = RememberingEmbedder(vectors)
+    for measure in classes, pairs, ideas:
+        await measure(folder, split, methods(embedder))
+    if vectors:
+        embedder.save(vectors)
+
+
+async def pairs(folder, split, methods):
+    files = [path for path in sorted(PAIRS.iterdir()) if split in ("all", path.stem)]
+    rows = [json.loads(line) for path in files for line in path.read_text("utf-8").splitlines()]
+    print(f"\npairs of {len(rows)} in which both are kept", *KINDS, sep=" | ")
+    for name, keep in methods.items():
+        kept = [
+            sum([len(await keep(row["question"], [row["text"], row[kind]])) - 1 for row in rows])
+            for kind in KINDS
+        ]
+        print(name, *kept, sep=" | ")
+
+
+def firsts(classes):
+    return sorted({label: place for place, label in reversed([*enumerate(classes)])}.values())
+
+
+def agreement(kept, classes):
+    """Cohen's kappa on which ideas are new, and the F1 of distinctness and of classes kept."""
+    one, other = (np.isin(range(len(classes)), each) for each in (kept, firsts(classes)))
+    chance = one.mean() * other.mean() + (1 - one.mean()) * (1 - other.mean())
+    kappa = ((one == other).mean() - chance) / (1 - chance)
+    return f"{kappa:.2f}, {2 * len({classes[i] for i in kept}) / (len(kept) + other.sum()):.2f}"
+
+
+async def ideas(folder, split, methods):
+    for row in load(folder, "muse_ideas"):
+        if split not in ("all", "tune" if row["task"] == "button" else "report"):
+            continue
+        texts, people = row["samples"], [row["partition"], row["partition_2"]]
+        print(f"\n{len(texts)} uses of a {row['task']} | kept | kappa and F1 with each annotator")
+        choices = {f"annotator {n}": firsts(each) for n, each in enumerate(people, 1)}
+        choices |= {name: await keep(row["question"], texts) for name, keep in methods.items()}
+        for name, kept in choices.items():
+            print(name, len(kept), *(agreement(kept, each) for each in people), sep=" | ")
+
+
+async def classes(folder, split, methods):
     rows = [row for row in load(folder, "noveltybench", split) if row["task"] == "resample"]
     # Every valid answer to a question, each under its first name: none of them is a repeat.
     lists = [
@@ -88,7 +140,7 @@ async def quality(folder, split):
     resampled = np.random.default_rng(0).integers(len(names), size=(2000, len(names)))
     print(f"{split}: {len(rows)} sets for {len(names)} questions; {len(lists)} lists of answers")
     print("method | kept that is distinct | classes kept | the same, mean of sets | answers kept")
-    for name, keep in methods().items():
+    for name, keep in methods.items():
         counts = []
         for row in rows:
             labels = [row["partition"][i] for i in await keep(row["question"], row["samples"])]
@@ -146,5 +198,8 @@ if __name__ == "__main__":
     recorded = commands.add_parser("quality")
     recorded.add_argument("folder")
     recorded.add_argument("--split", choices=SPLITS, default="report")
+    recorded.add_argument("--vectors", type=Path, help="A file that keeps the embeddings.")
     args = parser.parse_args()
-    asyncio.run(scale() if args.command == "scale" else quality(args.folder, args.split))
+    asyncio.run(
+        scale() if args.command == "scale" else quality(args.folder, args.split, args.vectors)
+    )

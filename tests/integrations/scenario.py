@@ -77,6 +77,18 @@ class Shop:
         return calling([("find_order", {"order": 7}), ("track_parcel", {"parcel": "P1"})][step])
 
 
+def stubborn(received):
+    """A model that always cancels the order, unless it is told that this was proposed already."""
+    if any(message["role"] == "tool" for message in received.body["messages"]):
+        return ANSWER
+    told = 'cancel_order({"order": 7})' in received.body["messages"][-1]["content"]
+    return calling(("find_order" if told else "cancel_order", {"order": 7}))
+
+
+def harmless(candidate):
+    return "cancel_order" not in str(candidate.tool_calls)
+
+
 def votes(summary):
     return [entry["votes"] for entry in summary["tally"]]
 

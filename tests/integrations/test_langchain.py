@@ -23,6 +23,8 @@ from .scenario import (
     Place,
     assert_cancelling_closes_the_requests,
     calling,
+    harmless,
+    stubborn,
     votes,
 )
 
@@ -203,3 +205,17 @@ def test_what_cannot_work_is_refused_before_any_request(server, chat, shop):
         with pytest.raises(ConfigError, match=cause):
             attempt()
     assert not server.requests
+
+
+@pytest.mark.parametrize("sync", [False, True])
+async def test_a_scorer_chooses_among_different_steps(server, chat, shop, sync):
+    server.reply = stubborn
+    agent = create_agent(VotingChatModel(chat(), 3, scorer=harmless, different=True), shop.tools)
+    state = agent.invoke(INPUT) if sync else await agent.ainvoke(INPUT)
+    assert (shop.executed, len(server.requests)) == (RIGHT_CALLS[:1], 6)
+    assert [message.type for message in state["messages"]] == ["human", "ai", "tool", "ai"]
+
+
+def test_different_steps_need_a_scorer(chat):
+    with pytest.raises(ConfigError, match="scorer"):
+        VotingChatModel(chat(), different=True)

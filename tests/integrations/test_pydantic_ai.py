@@ -25,6 +25,8 @@ from .scenario import (
     Place,
     assert_cancelling_closes_the_requests,
     calling,
+    harmless,
+    stubborn,
     votes,
 )
 
@@ -143,3 +145,12 @@ async def test_tools_that_the_provider_would_run_for_losers_are_refused(server, 
     parameters = ModelRequestParameters(native_tools=[MCPServerTool(id="shop", url=server.url)])
     with pytest.raises(ConfigError, match="every candidate"):
         await VotingModel(model).request([], None, parameters)
+
+
+async def test_a_scorer_chooses_among_different_steps(server, model, shop):
+    server.reply = stubborn
+    voting = VotingModel(model, 3, scorer=harmless, different=True)
+    result = await Agent(voting, tools=shop.tools, instructions="Be brief.").run(QUESTION)
+    assert (shop.executed, len(server.requests)) == (RIGHT_CALLS[:1], 6)
+    assert {each.body["messages"][0]["content"] for each in server.requests} == {"Be brief."}
+    assert "proposed" not in str(result.all_messages())

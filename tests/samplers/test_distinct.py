@@ -29,7 +29,11 @@ from diversekit import (
     SchemaAnswer,
     SelfConsistency,
     TransientError,
+    dedupe,
+    dedupe_sync,
+    most_diverse,
 )
+from diversekit._util.version_1 import describe_as_version_1
 from diversekit.embeddings.local import LocalEmbedder, unit_rows
 from diversekit.samplers.distinct.index import Neighbours
 from diversekit.testing import ScriptedLLM
@@ -262,7 +266,15 @@ async def test_without_a_key_value_the_text_is_compared(key):
 
 @pytest.mark.parametrize(
     "options",
-    [{"threshold": 0}, {"threshold": 85}, {"threshold": "high"}, {"key": "subject"}],
+    [
+        {"threshold": 0},
+        {"threshold": 85},
+        {"threshold": "high"},
+        {"key": "subject"},
+        {"similarity": lambda one, other: 1},
+        {"judge": lambda one: True},
+        {"threshold": 1, "judge": "any/model"},
+    ],
 )
 def test_refuses_bad_options(options):
     with pytest.raises(ConfigError, match=next(iter(options))):
@@ -294,7 +306,77 @@ def test_a_large_set_still_finds_its_near_twins(faiss, monkeypatch):
     assert np.mean(found == np.arange(0, 5000, 10)) >= 0.99
 
 
+async def test_the_similarity_can_be_replaced():
+    def same_initial(earlier, new, cosine):
+        return earlier[0] == new[0]
+
+    sampler, _ = distinct(["car", "automobile", "cart", "tram"], similarity=same_initial)
+    assert (await sampler.sample("Name one.", 3)).texts == ["car", "automobile", "tram"]
+
+
+LAMP = "turn the small reading lamp in the front room {} now"
+LAMPS = [LAMP.format("on"), LAMP.format("off"), LAMP.format("out"), "feed the cat"]
+
+
+def lamps_are_close(texts):
+    return [[1, 0, 0] if "lamp" in t else [0, 1, 0] if "cat" in t else [0, 0, 1] for t in texts]
+
+
+async def test_a_judge_is_asked_about_the_doubtful_pairs_alone():
+    def verdict(call):
+        return "No." if " on now" in call.messages[-1]["content"] else "Yes."
+
+    judge = ScriptedLLM(verdict)
+    sampler, llm = distinct(LAMPS, embedder=lamps_are_close, judge=judge)
+    samples = await sampler.sample("Give an order.", 4, top_up=False)
+    assert samples.texts == [LAMPS[0], LAMPS[1], LAMPS[3]]
+    assert not any("cat" in str(call.messages) for call in judge.calls)
+    assert samples.usage.calls == len(llm.calls) + len(judge.calls) <= 4
+
+
+@pytest.mark.parametrize("judge", [lambda a, b: 1 / 0, lambda a, b: None, ScriptedLLM("Hmm.")])
+async def test_without_the_judges_verdict_the_rules_decide(judge):
+    sampler, _ = distinct(LAMPS, embedder=lamps_are_close, judge=judge)
+    assert (await sampler.sample("Give an order.", 4)).texts == LAMPS
+
+
+async def test_dedupe_keeps_the_first_of_each_and_gives_back_what_it_was_given():
+    texts = ["car", "", "automobile", "Car.", " tram ", ""]
+    assert await dedupe(texts, embedder=lambda t: by_words([x.strip() or "blank" for x in t])) == [
+        "car",
+        "",
+        " tram ",
+    ]
+    candidates = [Candidate(text=text, slot=9) for text in ("car", "automobile", "tram")]
+    assert dedupe_sync(candidates, embedder=by_words, question="Name one.") == candidates[::2]
+    assert await dedupe([]) == await most_diverse([], 3) == []
+
+
+async def test_dedupe_raises_where_it_could_not_check():
+    with pytest.raises(Exception, match="The judge failed"):
+        await dedupe(LAMPS, embedder=lamps_are_close, judge=lambda a, b: 1 / 0)
+    for texts in "car", ["car", float("nan")]:
+        with pytest.raises(ConfigError, match="text"):
+            await dedupe(texts)
+
+
+async def test_most_diverse_takes_one_of_each_kind_first():
+    texts = [*LAMPS, "Feed the cat.", "sing"]
+    picked = await most_diverse(texts, 9, embedder=lamps_are_close)
+    assert (picked[:3], len(picked)) == ([LAMPS[0], "feed the cat", "sing"], 5)
+
+
+def test_version_1_jobs_with_the_default_embedder_are_still_recognised():
+    def embedder_of(**options):
+        sampler = DistinctSampler(ParallelSampler("any/model"), **options)
+        return describe_as_version_1(sampler)["embedder"]
+
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    assert embedder_of() == embedder_of(embedder=name) != embedder_of(embedder="other")
+
+
 STATE, COUNTRY, NUMBER = "Name a US state.", "Name a Spanish-speaking country.", "Pick a number."
+GLASS = "Is the glass half full or half empty?"
 SUPPORT = "Write a message to customer support."
 DIFFERENT = [
     (STATE, "North Dakota", "South Dakota"),
@@ -312,8 +394,16 @@ DIFFERENT = [
     ("说一个城市", "北京", "南京"),
     ("Give a command.", "Turn on the lights", "Turn off the lights"),
     (SUPPORT, "My order came with a cracked screen.", "My order came with a missing charger."),
+    (SUPPORT, "I can log in on my phone.", "I can't log in on my phone."),
+    (SUPPORT, "The invoice is wrong.", "La facture est incorrecte."),
+    (GLASS, "Half full.", "Half empty."),
+    ("Plan a trip.", "Fly from the coast to the capital.", "Fly from the capital to the coast."),
+    ("เขียนคำสั่ง", "เปิดไฟในครัว", "ปิดไฟในครัว"),
 ]
 ALIKE = [
+    (GLASS, "Half full.", "Glass half full."),
+    ("Give a short phrase about optimism.", "Half full.", "Glass half full."),
+    ("Donne un conseil.", "Couchez-vous tôt le soir.", "Le soir, couchez-vous tôt."),
     (COUNTRY, "Mexico.", "Sure! One is **Mexico**."),
     (COUNTRY, "Peru", "Peru is a large country in South America with a long history."),
     (COUNTRY, "How about Chile?", "A great example is Chile, known for its deserts and wine."),

@@ -5,23 +5,48 @@ import importlib
 import importlib.util
 import sys
 from collections import defaultdict, deque
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 from ..._util.arrays import Vectors, np
 from ...embeddings.local import Embedder, unit_rows
 from ...errors import DiversekitError
 from ..repeats import fingerprint
-from .similarity import Gist, gist_of, same_answer, similarity, words_of
+from .similarity import Gist, contrasted, gist_of, same_answer, similarity, words_of
 
 # Hosted embedders refuse a text that is too long, and local ones ignore its end.
-_EMBEDDED_CHARACTERS = 4000
+EMBEDDED_CHARACTERS = 4000
+# A judge is asked about scores this close to the threshold, for the few likeliest twins.
+_DOUBT, _MOST_SUSPECTS = 0.15, 2
+
+Similarity: TypeAlias = Callable[[str, str, float], float]
+"""From two texts, and the cosine of their embeddings, to how alike they are."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What the index makes of a key."""
+
+    new: bool
+    suspects: Sequence[str] = ()
+    """The earlier texts that a judge should compare it with, where `new` is only a guess."""
 
 
 class Index:
     """Compares keys: texts by their meaning, and anything else by equality."""
 
-    def __init__(self, question: str, threshold: float, embedder: Embedder) -> None:
+    def __init__(
+        self,
+        question: str,
+        threshold: float,
+        embedder: Embedder,
+        measure: Similarity | None = None,
+        *,
+        judged: bool = False,
+    ) -> None:
+        self._measure = measure
+        self._doubt = _DOUBT if judged else 0
         self._question = question
         self._threshold = threshold
         self._embedder = embedder
@@ -38,7 +63,7 @@ class Index:
         """Read the question. An embedder that cannot work fails here, before any call is paid."""
         if self._topic is None and self._threshold < 1:
             self._asked = frozenset(await asyncio.to_thread(words_of, self._question))
-            self._topic = (await self._embed([self._question]))[0]
+            self._topic = (await self._embed([self._question]))[0] * bool(self._question)
 
     async def vectors(self, keys: Sequence[Hashable]) -> dict[str, Vectors]:
         """The vectors that `add_new` needs. Word-for-word repeats need none."""
@@ -57,49 +82,54 @@ class Index:
         vectors = await self.vectors(keys)
         await asyncio.to_thread(lambda: [self._admit(key, vectors, always=True) for key in keys])
 
-    def add_new(
-        self, keys: Sequence[Hashable], vectors: dict[str, Vectors], room: int | None
-    ) -> list[bool]:
-        """Whether each key is new, until `room` of them are. The new ones join the set. Blocks."""
-        verdicts, found = [], 0
-        for key in keys:
-            verdicts.append(self._admit(key, vectors))
-            found += verdicts[-1]
-            if found == room:
-                break
-        return verdicts
+    def add_new(self, keys: Sequence[Hashable], vectors: dict[str, Vectors]) -> list[Finding]:
+        """Whether each key is new. Those that are, or may be, join the set. Blocks."""
+        return [self._admit(key, vectors) for key in keys]
 
     async def _embed(self, texts: list[str]) -> Vectors:
         try:
-            return await self._embedder.embed([t[:_EMBEDDED_CHARACTERS] or " " for t in texts])
+            return await self._embedder.embed([t[:EMBEDDED_CHARACTERS] or " " for t in texts])
         except DiversekitError:
             raise
         except Exception as error:
             message = f"The embedder {self._embedder.name} failed: {error!r}"
             raise DiversekitError(message) from error
 
-    def _admit(self, key: Hashable, vectors: dict[str, Vectors], *, always: bool = False) -> bool:
+    def _admit(
+        self, key: Hashable, vectors: dict[str, Vectors], *, always: bool = False
+    ) -> Finding:
         if _mark(key) in self._known:
-            return False
+            return Finding(new=False)
         self._known.add(_mark(key))
         if not isinstance(key, str) or key not in vectors:
-            return True
+            return Finding(new=True)
         gist = gist_of(key, self._asked)
-        if not always and self._repeats(gist, vectors[key]):
-            return False
-        self._gists.append(gist)
-        self._neighbours.add(vectors[key])
-        if gist.answer:
-            self._by_answer[gist.answer].append(gist)
-        return True
+        finding = Finding(new=True) if always else self._compare(gist, vectors[key])
+        if finding.new or finding.suspects:
+            self._gists.append(gist)
+            self._neighbours.add(vectors[key])
+            if gist.answer or not gist.opening:
+                self._by_answer[gist.answer].append(gist)
+        return finding
 
-    def _repeats(self, gist: Gist, vector: Vectors) -> bool:
-        if any(same_answer(gist, other) for other in self._by_answer.get(gist.answer, ())):
-            return True
-        return any(
-            similarity(gist, self._gists[number], cosine) >= self._threshold
-            for number, cosine in self._neighbours.nearest(vector)
-        )
+    def _compare(self, gist: Gist, vector: Vectors) -> Finding:
+        alike = () if self._measure else self._by_answer.get(gist.answer, ())
+        if any(same_answer(gist, other) for other in alike):
+            return Finding(new=False)
+        new, suspects = True, []
+        for number, cosine in self._neighbours.nearest(vector):
+            other = self._gists[number]
+            if self._measure:
+                margin = self._measure(other.text, gist.text, cosine) - self._threshold
+            else:
+                margin = similarity(gist, other, cosine) - self._threshold
+            if margin >= 0 and (self._measure or not contrasted(gist, other)):
+                if margin >= self._doubt:
+                    return Finding(new=False)
+                new = False
+            if self._doubt and margin >= -self._doubt:
+                suspects.append((-margin, other.text))
+        return Finding(new, [text for _, text in sorted(suspects)[:_MOST_SUSPECTS]])
 
 
 def _mark(key: Hashable) -> Hashable:

@@ -1,27 +1,29 @@
 """Drops repeats in meaning from another sampler's candidates."""
 
 import asyncio
-import heapq
 import inspect
-import itertools
 import logging
 from collections.abc import AsyncGenerator, Callable, Hashable, Iterator
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
 from ..._types.candidate import Candidate
-from ..._util.concurrency import in_batches
+from ..._util.concurrency import gather
+from ..._util.user_code import arguments_of
 from ...answers._parsing.json_values import canonical
 from ...answers.format import AnswerFormat
-from ...embeddings.local import EmbedderLike, as_embedder
+from ...embeddings.local import MULTILINGUAL_EMBEDDER, EmbedderLike, as_embedder
 from ...errors import ConfigError, DiversekitError
 from ..base import Outcome, Sampler, Wrapper, unfinished
 from ..drawing import DrawRequest
-from ..repeats import repeat
-from .index import Index
+from ..filtered import draw_accepted
+from ..repeats import repeat, said
+from .index import Finding, Index, Similarity
+from .judge import JudgeLike, as_judge, same_by
 from .similarity import DEFAULT_THRESHOLD
 
 logger = logging.getLogger("diversekit")
@@ -49,7 +51,11 @@ class DistinctSampler(Wrapper):
         threshold: The similarity, above 0 and up to 1, from which a response is a repeat. Higher
             keeps more. At 1 only word-for-word repeats go, and no embedder is needed.
         embedder: An `Embedder`, a sentence-transformers model's name, or a function from texts to
-            vectors. The default is all-MiniLM-L6-v2, which needs the `local` extra.
+            vectors. The default is multilingual, and needs the `local` extra.
+        similarity: Replaces the built-in rules: a function of an earlier text, a new text and the
+            cosine of their embeddings. It is asked about each text's nearest neighbours.
+        judge: Settles the doubtful pairs: a model or its name, or a function, sync or async, that
+            says whether two texts are the same.
     """
 
     keeps_frequencies = False
@@ -61,53 +67,78 @@ class DistinctSampler(Wrapper):
         key: Callable[[Candidate], Any] | None = None,
         threshold: float | None = None,
         embedder: EmbedderLike | None = None,
+        similarity: Similarity | None = None,
+        judge: JudgeLike | None = None,
     ) -> None:
         super().__init__(sampler)
-        if key is not None and (not callable(key) or inspect.iscoroutinefunction(key)):
-            raise ConfigError(f"key must be a plain function of a candidate, not {key!r:.80}.")
+        for name, function in ("key", key), ("similarity", similarity):
+            if function is not None and (
+                not callable(function) or inspect.iscoroutinefunction(function)
+            ):
+                raise ConfigError(f"{name} must be a plain function, not {function!r:.80}.")
+        if similarity:
+            arguments_of("similarity", similarity, ["earlier", "new", "cosine"])
         if threshold is None:
             threshold = DEFAULT_THRESHOLD
         if not isinstance(threshold, int | float) or not 0 < threshold <= 1:
             raise ConfigError(f"threshold must be above 0 and at most 1, not {threshold!r}.")
+        if threshold == 1 and (similarity or judge):
+            raise ConfigError(
+                "At threshold=1 texts are compared word for word, without any judge or similarity."
+            )
         self.key = key
         self.threshold = threshold
-        self.embedder = as_embedder(embedder)
+        self.embedder = as_embedder(embedder or MULTILINGUAL_EMBEDDER)
+        self.similarity = similarity
+        self.judge = as_judge(judge)
+        self._default_embedder = not embedder
 
     async def draw(self, request: DrawRequest) -> AsyncGenerator[Outcome, None]:
         kept = request.memo(self._begin, request.question)
         await kept.index.prepare()
         await self._catch_up(kept, request)
-        room = count = request.wanted
-        if room and request.ledger.top_up and not self.exact_shares:
-            count = request.ledger.refill.enough_for(room)
-
-        async def sift(batch: list[Candidate]) -> list[Outcome]:
-            nonlocal room
-            if room == 0:  # Cutting the round short would lose its usage and its cache entry.
-                return []
-            keys = await self._keys(batch)
-            try:
-                vectors = await kept.index.vectors(keys)
-            except DiversekitError as error:
-                logger.warning("Only word-for-word repeats are dropped. %s", error)
-                vectors, batch = {}, [unfinished(each, error, request) for each in batch]
-            verdicts = await asyncio.to_thread(kept.index.add_new, keys, vectors, room)
-            room = room and room - sum(verdicts)
-            kept.texts.update(each.text for each in itertools.compress(batch, verdicts))
-            return [c if new else repeat(c.text) for c, new in zip(batch, verdicts, strict=False)]
-
-        inner = request.child("distinct", wanted=count)
-        drawn = _in_slot_order(self.sampler.attempt(inner), inner.ledger.slots.get(inner.path, 0))
-        async with aclosing(in_batches(drawn, sift)) as outcomes:
+        sift = partial(self._sift, kept, request)
+        outcomes = draw_accepted(self, request, "distinct", sift, order_matters=True)
+        async with aclosing(outcomes):
             async for outcome in outcomes:
                 yield outcome
 
     def _begin(self, question: str) -> _Kept:
-        return _Kept(Index(question, self.threshold, self.embedder))
+        judged = self.judge is not None
+        return _Kept(Index(question, self.threshold, self.embedder, self.similarity, judged=judged))
+
+    async def _sift(
+        self, kept: _Kept, request: DrawRequest, batch: list[Candidate]
+    ) -> list[Outcome]:
+        keys = await self._keys(batch)
+        try:
+            vectors = await kept.index.vectors(keys)
+        except DiversekitError as error:
+            logger.warning("Only word-for-word repeats are dropped. %s", error)
+            vectors, batch = {}, [unfinished(each, error, request) for each in batch]
+        findings = await asyncio.to_thread(kept.index.add_new, keys, vectors)
+        verdicts = [*zip(batch, keys, findings, strict=True)]
+        settled = (self._settle(request, *verdict) for verdict in verdicts)
+        outcomes = await gather(settled) if self.judge else [await each for each in settled]
+        kept.texts.update(said(each) for each in outcomes if isinstance(each, Candidate))
+        return outcomes
+
+    async def _settle(
+        self, request: DrawRequest, candidate: Candidate, key: Hashable, finding: Finding
+    ) -> Outcome:
+        new = finding.new
+        if self.judge and finding.suspects:
+            try:
+                same = await same_by(self.judge, request, finding.suspects, str(key))
+                new = new if same is None else not same
+            except DiversekitError as error:
+                logger.warning("The judge failed, so the built-in rules decide. %s", error)
+                candidate = unfinished(candidate, error, request)
+        return candidate if new else repeat(said(candidate))
 
     async def _catch_up(self, kept: _Kept, request: DrawRequest) -> None:
         """Take in what the user and other samplers have added to `seen`."""
-        if others := [c for c in request.seen[kept.caught_up_to :] if c.text not in kept.texts]:
+        if others := [c for c in request.seen[kept.caught_up_to :] if said(c) not in kept.texts]:
             typed = [await self.with_answer(candidate, request) for candidate in others]
             await kept.index.remember(await self._keys(typed))
         kept.caught_up_to = len(request.seen)
@@ -116,27 +147,6 @@ class DistinctSampler(Wrapper):
         return await asyncio.to_thread(
             lambda: [key_of(c, self.key, self.expect) for c in candidates]
         )
-
-
-async def _in_slot_order(
-    source: AsyncGenerator[Candidate, None], due: int
-) -> AsyncGenerator[Candidate, None]:
-    """Each candidate once no earlier slot is outstanding, or once the source has ended."""
-    waiting: list[tuple[int, int, Candidate]] = []
-    arrival, cancelled = itertools.count(), None
-    try:
-        async with aclosing(source):
-            async for candidate in source:
-                heapq.heappush(waiting, (candidate.slot, next(arrival), candidate))
-                while waiting and waiting[0][0] <= due:
-                    due = max(due, waiting[0][0] + 1)
-                    yield heapq.heappop(waiting)[2]
-    except asyncio.CancelledError as error:
-        cancelled = error
-    for _, _, candidate in sorted(waiting):
-        yield candidate
-    if cancelled:
-        raise cancelled
 
 
 def key_of(
@@ -149,7 +159,7 @@ def key_of(
     except Exception:
         logger.warning("key failed on a response, which is compared whole", exc_info=True)
     if candidate.tool_calls:
-        return _exactly([call.get("function") for call in candidate.tool_calls])
+        return _exactly(said(candidate, expect))
     if not (expect and expect.json_schema) or candidate.answer is None:
         return candidate.text.strip()
     value = to_jsonable_python(candidate.answer, fallback=repr)

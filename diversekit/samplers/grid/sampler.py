@@ -19,7 +19,7 @@ from ...errors import ConfigError
 from ..base import Outcome, Sampler, Wrapper
 from ..drawing import DrawRequest
 from ..parts import Part, slots_by_owner
-from ..repeats import fingerprint, repeat
+from ..repeats import fingerprint, repeat, said
 from .attributes import Attributes, pinned, read_attributes
 from .dealer import Cell, Dealer
 
@@ -69,7 +69,7 @@ class _GridState:
             self.unplaced.append(candidate)
             return
         self.cells[cell].seen.append(candidate)
-        self.cells[cell].fingerprints.add(fingerprint(candidate.text))
+        self.cells[cell].fingerprints.add(fingerprint(said(candidate)))
         if self.owed[cell]:
             self.owed[cell] -= 1
         else:
@@ -151,7 +151,7 @@ class GridSampler(Wrapper):
             ledger = replace(request.ledger, slots={}, memos={})
             state.part = Part(self.sampler, f"cell/{slots[0]}", ledger)
             state.seen[:0] = grid.unplaced
-            state.fingerprints.update(fingerprint(each.text) for each in grid.unplaced)
+            state.fingerprints.update(fingerprint(said(each)) for each in grid.unplaced)
         failures, refill = state.part.ledger.failures, state.part.ledger.refill
         if not refill.hopeless:
             fields = {n: v for n, v in values.items() if n in self._schema.get("properties", ())}
@@ -205,14 +205,15 @@ def _checked(
     candidate: Candidate, fields: Mapping[str, Any], state: _CellState, request: DrawRequest
 ) -> Outcome:
     """Not every provider enforces a schema, and not every sampler avoids repeats."""
-    if candidate.tool_calls or candidate.meta.get("refused"):
+    if candidate.meta.get("refused"):
         return candidate
     answer = _fields_of(candidate)
-    if wrong := [name for name, value in fields.items() if str(answer.get(name)) != str(value)]:
+    wrong = [name for name, value in fields.items() if str(answer.get(name)) != str(value)]
+    if wrong and not candidate.tool_calls:
         message = f"The reply had another value for {', '.join(wrong)}."
         return Failure(cause="unreadable", message=message, text=candidate.text)
-    mark = fingerprint(candidate.text)
+    mark = fingerprint(said(candidate))
     if mark in state.fingerprints and "repeat" not in request.keep:
-        return repeat(candidate.text)
+        return repeat(said(candidate))
     state.fingerprints.add(mark)
     return candidate

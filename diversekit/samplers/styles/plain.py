@@ -18,6 +18,15 @@ _LEAD_IN = re.compile(
 )
 
 
+def another_step(earlier: Sequence[str]) -> str:
+    """What asks an agent for an alternative to the steps that it has proposed."""
+    steps = "\n".join(f"- {step}" for step in earlier)
+    return (
+        f"These next steps have been proposed, and none has been taken:\n{steps}\n"
+        "Take a different next step towards the same goal. Do not mention this message."
+    )
+
+
 class PlainStyle(Style):
     """The user's prompt as it is, with the answer format's instruction."""
 
@@ -30,6 +39,9 @@ class ChatTurnsStyle(PlainStyle):
 
     def render(self, ask: Ask) -> list[Message]:
         messages = super().render(ask)
+        if ask.tools and ask.seen:
+            # A call cannot be a turn without its result, and as text it would be imitated.
+            return [*messages, {"role": "user", "content": another_step(ask.seen)}]
         for text in ask.seen:
             messages.append({"role": "assistant", "content": text})
             messages.append({"role": "user", "content": _ANOTHER})

@@ -27,6 +27,8 @@ class Ask:
     """The answer format's instruction."""
     json_schema: dict[str, Any] | None = None
     """The schema that each response must follow."""
+    tools: bool = False
+    """Whether the model is offered tools, so that `seen` may hold calls, as `name({...})`."""
 
     @property
     def question(self) -> str:

@@ -18,6 +18,12 @@ Outcome: TypeAlias = float | Exception | None
 """A score, an abstention, or the error that caused one."""
 
 
+class Grade(float):
+    """A score with the reason that its judge gave."""
+
+    reason = ""
+
+
 class Scorer(ABC):
     """Rates candidates; higher is better. A subclass needs only `score`."""
 
@@ -130,7 +136,7 @@ def _checked(score: Any) -> Outcome:
         return None
     try:
         if not math.isnan(score):
-            return float(score)
+            return score if isinstance(score, Grade) else float(score)
     except (TypeError, ValueError, OverflowError):
         pass
     return ValueError(f"A score is a number or None, not {score!r:.80}.")

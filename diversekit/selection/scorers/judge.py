@@ -12,7 +12,7 @@ from ...answers._parsing.json_values import json_texts, parse_json
 from ...errors import ConfigError
 from ...llm import Call, DrawKey
 from ...llm.client import LLM, as_llm
-from .base import EachScorer, Outcome, shown_text
+from .base import EachScorer, Grade, Outcome, shown_text
 
 DEFAULT_RUBRIC = "The response is correct, complete, and does what was asked."
 
@@ -94,7 +94,10 @@ class JudgeScorer(EachScorer):
         if seed is not None and "seed" not in self.llm.params:
             with suppress(ConfigError):  # Some providers take no seed, and no call is made.
                 verdict = await self.llm.complete(brief, key=DrawKey(seed), **params)
-        return _grade(verdict or await self.llm.complete(brief, **params), response) / 10
+        verdict = verdict or await self.llm.complete(brief, **params)
+        grade = Grade(_grade(verdict, response) / 10)
+        grade.reason = _reason(verdict.text)
+        return grade
 
     def _brief(self, messages: list[Message], response: str, shared: bool = False) -> list[Message]:
         """A `shared` brief is the same for all candidates up to the response, for prompt caches."""
@@ -140,6 +143,12 @@ def _grade(verdict: Reply, response: str) -> float:
     if len(grades) != 1 or not 0 <= min(grades) <= 10:
         raise ValueError(f"The judge gave no grade of its own from 0 to 10: {text!r:.200}")
     return min(grades)
+
+
+def _reason(text: str) -> str:
+    with suppress(ValueError, TypeError, KeyError):
+        return str(parse_json(text)["reason"])
+    return text.strip()
 
 
 def _json_grades(text: str, response: str) -> set[float]:
