@@ -95,6 +95,8 @@ LISTS = [
     ),
     ('Voilà :\n```json\n["a", "b"]\n```\nBonne chance !', ["a", "b"]),
     ('{"responses": ["1. a", {"name": "b"}]}', ["a", "b"]),
+    ('{"responses": ["Paso 1: a", "Paso 2: b"]}', [UNSURE]),
+    ('{"responses": ["Step 1: a. Step 2: b.", "c"]}', ["Step 1: a. Step 2: b.", "c"]),
     ('{"responses": ["a", "b', ["a", UNSURE]),
     ('1. Pairs:\n["a", "b"]\n2. c', ['Pairs:\n["a", "b"]', "c"]),
     ("Voici :\n```\n1. a\n2. b\n```\nBonne journée !", ["a", "b"]),

@@ -12,7 +12,7 @@ from itertools import count, pairwise
 from ..._types.candidate import Failure
 from .json_items import json_items
 from .markdown import blocks_of, code_lines, table_rows
-from .markers import Marker, outer_markers
+from .markers import STEP, Marker, outer_markers
 from .remarks import ENDS_SENTENCE, LEADS_WITH_NAME, UnsureError, last_entry, last_passage
 from .style import Ask
 from .tidy import tidy
@@ -21,6 +21,7 @@ _ARRAY = re.compile(r'^ *(?:```(?:json)? *)?((?:\{\s*"[^"\n]{1,40}"\s*:\s*)?\[\s
 _WRAPPER = re.compile(r"(?:[^\n]{0,200}[:：]\s*)??(?:```\w*|<(\w+)>)\n(?= *(?:1[.)]|-) )")
 _ONE_LINE = re.compile(r"1\. [^\n]{1,80}?[,;] 2\. [^\n]{1,80}?[,;] 3\. [^\n]*\n*")
 _INTRODUCES = re.compile(r"[:：]\**\Z")
+_STEP_NUMBER = re.compile(rf"\b(?:{STEP}) ?(\d+)\b", re.I)
 _OPENS_CODE = re.compile(r"(async |def |class |for |while |if |with ).*:$|.*[{(\[]$")
 
 
@@ -29,6 +30,8 @@ def list_items(reply: str, ask: Ask, complete: bool) -> list[str | Failure]:
     items: list[str | Failure] = []
     try:
         for item in _responses(_unwrapped(re.sub(r"\r\n?", "\n", reply), complete), ask, complete):
+            if not items and _STEP_NUMBER.match(item) and _STEP_NUMBER.findall(item) == ["1"]:
+                raise UnsureError  # The model has made a list of one response's steps.
             items += filter(None, [tidy(item)])
     except UnsureError:
         items.append(unsure(reply))

@@ -19,10 +19,9 @@ _MARKER = re.compile(
       (?P<unbold>\*\*:?)? [\ \t]* )""",
     re.X,
 )
+STEP = "step|étape|paso|passo|schritt|шаг|步骤"
 # These number the parts of one response.
-_PARTS = re.compile(
-    r"(step|part|day|week|chapter|verse|case|étape|jour|paso|día|schritt|tag|步骤)\W*$", re.I
-)
+_PARTS = re.compile(rf"({STEP}|part|day|week|chapter|verse|case|jour|día|tag)\W*$", re.I)
 
 
 @dataclass(frozen=True)
