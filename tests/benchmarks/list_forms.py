@@ -60,6 +60,7 @@ async def main():
     parser.add_argument("--api-base")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--forms", nargs="+", default=["json", "numbered"])
+    parser.add_argument("--languages", nargs="+", default=list(PROMPTS))
     parser.add_argument("--concurrency", type=int, default=64)
     options = parser.parse_args()
     llm = LLM(
@@ -75,8 +76,8 @@ async def main():
     )
     sets = [
         asyncio.create_task(measure(llm, form, language, kind, prompt))
-        for language, prompts in PROMPTS.items()
-        for kind, prompt in zip(SIZES, prompts, strict=True)
+        for language in options.languages
+        for kind, prompt in zip(SIZES, PROMPTS[language], strict=True)
         for form in options.forms
     ]
     with options.out.open("w", encoding="utf-8", buffering=1) as out:

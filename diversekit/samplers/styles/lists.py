@@ -17,10 +17,10 @@ _BARE = "No introduction or closing remarks."
 _AS_ASKED = "Each is exactly what is asked for above, in the same language."
 _OBJECTS = 'as JSON: {"responses": [...]}'
 # Told less, models make each step of a recipe a string, and squeeze a program onto one line.
-_STRINGS = (
-    'as JSON: {"responses": ["first response", "second response"]}. Each string is one complete '
-    "response, with all its parts, and with \\n for its line breaks"
+_WHOLE = (
+    "Each string is one complete response, with all its parts, and with \\n for its line breaks"
 )
+_STRINGS = f'as JSON: {{"responses": ["first response", "second response"]}}. {_WHOLE}'
 _ENGLISH = re.compile(
     r"\b(the|of|and|to|for|with|that|is|what|how|write|give|suggest|name an?|one)\b", re.I
 )
@@ -90,7 +90,7 @@ class VerbalizedStyle(Style):
 
 
 def list_prompt(ask: Ask, form: str) -> list[Message]:
-    """The request comes first and the count last, so that top-ups share a prefix."""
+    """Where it can, the request comes first and the count last, so that top-ups share a prefix."""
     count = max(ask.count, 2) if ask.count else "several"
     parts = [f"Each response follows this rule: {ask.instruction}"] if ask.instruction else []
     if ask.seen:
@@ -100,5 +100,11 @@ def list_prompt(ask: Ask, form: str) -> list[Message]:
         parts.append(f"Give {count} {new} responses to this request, {form}. {_BARE}")
         return rewrite_question(ask.messages, lambda q: "\n\n".join([f"Request: {q}", *parts]))
     # Framed in English, a request in another language draws English, or advice on its subject.
+    if form == _STRINGS:  # JSON is English too, so only a request that comes last prevails.
+        parts.append(
+            f"Give {count} {new} responses to the request below, {_OBJECTS}. {_WHOLE}. "
+            "Write them in the language of the request."
+        )
+        return rewrite_question(ask.messages, lambda question: "\n\n".join([*parts, question]))
     parts.append(f"Give {count} {new} ones, {form}. {_AS_ASKED} {_BARE}")
     return append_to_question(ask.messages, "\n\n".join(parts))
