@@ -133,7 +133,7 @@ def _parquet(rows: Callable[[], Iterable[Columns]], layout: Layout, file: Binary
     arrow, parquet = (require(name, extra="parquet") for name in ("pyarrow", "pyarrow.parquet"))
 
     def groups() -> Iterator[list[Columns]]:
-        fitted = map(layout.fit, rows())
+        fitted = (json.loads(json_line(layout.fit(row))) for row in rows())  # As valid Unicode.
         return iter(lambda: list(islice(fitted, _ROW_GROUP)), [])
 
     def arrow_type(name: str) -> Any:

@@ -75,7 +75,7 @@ class Inputs(Iterable[Input]):
     def __iter__(self) -> Iterator[Input]:
         for position, row in enumerate(self._rows()):
             named = row if isinstance(row, Mapping) else {"prompt": row}
-            columns = {str(name): value for name, value in named.items() if name != STATE}
+            columns = {str(name): _filled(value) for name, value in named.items() if name != STATE}
             try:
                 messages, problem = self._messages(columns), None
             except Exception as error:
@@ -119,6 +119,12 @@ class _NoColumnError(ConfigError):
     pass
 
 
+def _filled(value: Any) -> Any:
+    """`None` for each of the ways in which pandas marks an empty cell."""
+    is_nan = isinstance(value, float) and math.isnan(value)
+    return None if is_nan or type(value).__name__ in ("NaTType", "NAType") else value
+
+
 def _prompt_column(columns: Columns) -> str:
     if len(columns) == 1:
         return next(iter(columns))
@@ -155,7 +161,7 @@ def _fill(template: str, columns: Columns) -> str:
                 f"braces themselves, write {{{{{name}}}}}."
             )
         value = columns[name]
-        if value is None or (isinstance(value, float) and math.isnan(value)):
+        if value is None:
             raise ConfigError(f"The row has no value for {{{name}}}.")
         value = value if isinstance(value, str) else plain(value)
         return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -169,7 +175,7 @@ def _object_rows(source: Any) -> Iterator[Any]:
             part = source.iloc[start : start + _FRAME_ROWS]
             if all(name is not None and name not in part for name in part.index.names):
                 part = part.reset_index()
-            yield from part.astype(object).where(part.notna(), None).to_dict("records")
+            yield from part.to_dict("records")
     elif hasattr(source, "iter_rows"):  # Polars
         yield from source.iter_rows(named=True)
     else:
@@ -194,9 +200,13 @@ def file_rows(path: Path, is_header: Callable[[str], bool], encoding: str) -> It
             yield from (row.fields for row in rows.json_rows(read_text(path, encoding), name))
         elif suffix in rows.JSON_SUFFIXES:
             for row in rows.line_rows(lines(), name):
-                with file_errors(f"{row.place},", "read"):
-                    value = json.loads(row.fields)
-                yield value
+                try:
+                    yield json.loads(row.fields)
+                except json.JSONDecodeError as error:
+                    raise StorageError(
+                        f"{row.place}: this is not valid JSON ({error.msg} at column "
+                        f"{error.colno}). Each line must be a whole value, or else name it .json."
+                    ) from error
         elif suffix in rows.LINE_SUFFIXES:
             yield from (row.fields.strip() for row in rows.line_rows(lines(), name))
         else:

@@ -89,7 +89,7 @@ def client(way, url, prompts, out):
         asyncio.run(sampler.sample_many(prompts, **options))
 
 
-def speed(peer, rows=2000, rounds=3):
+def speed(peer, rows=1000, rounds=3):
     from ..server import Server
 
     rows, arrivals, figures = int(rows), [], defaultdict(list)

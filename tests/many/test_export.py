@@ -104,6 +104,13 @@ def test_parquet_keeps_types(tmp_path, monkeypatch):
     assert parquet.read_table(tmp_path / "s.parquet").to_pylist()[1] == second
 
 
+async def test_half_a_surrogate_pair_spoils_no_file(tmp_path):
+    rows, out = [{"prompt": "a", "note": "b\ud800"}], tmp_path / "out.jsonl"
+    results = await ParallelSampler(echo()).sample_many(rows, n=1, out=out)
+    results.export(path := tmp_path / "rows.parquet")
+    assert loaded(out) == parquet.read_table(path).to_pylist()
+
+
 async def test_chats_have_their_own_prompts(tmp_path):
     sampler, path = ParallelSampler(echo()), tmp_path / "chat.jsonl"
     results = await sampler.sample_many([*"ab"], n=1, system="Be kind.", concurrency=1)

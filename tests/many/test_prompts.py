@@ -90,9 +90,10 @@ async def test_a_broken_file_is_refused_before_any_call(tmp_path):
     assert not llm.calls
 
 
-async def test_an_empty_cell_fails_alone_and_is_never_sent_as_nan(tmp_path):
+@pytest.mark.parametrize("form", [lambda frame: frame, lambda frame: frame.to_dict("records")])
+async def test_an_empty_cell_fails_alone_and_is_never_sent_as_nan(tmp_path, form):
     frame = pandas.DataFrame({"topic": ["tea", None, " "], "at": pandas.to_datetime([0, None, 0])})
-    prompts, results = await sent(frame, template="On {topic}.", out=tmp_path / "out.jsonl")
+    prompts, results = await sent(form(frame), template="On {topic}.", out=tmp_path / "out.jsonl")
     assert (prompts, list(results.failures)) == (["On tea."], [1, 2])
 
 
