@@ -74,6 +74,7 @@ nav:
   - Benchmarks:
       - Overview: benchmarks/index.md
       - benchmarks/diversity.md
+      - benchmarks/solutions.md
       - benchmarks/lists.md
       - benchmarks/repeats.md
       - benchmarks/reading.md

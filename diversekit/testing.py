@@ -90,6 +90,8 @@ def made_up_reply(call: Call, ending: str) -> Reply:
         text = json.dumps(_instance(schema, schema.get("$defs", {}), count))
     elif "<Solution 1>" in prompt and "<New Solution>" not in prompt:
         text = "\n".join(f"<Solution {i}> {r} </Solution {i}>" for i, r in enumerate(responses, 1))
+    elif tag := re.search("<((?:New )?Solution)>", prompt):
+        text = f"<{tag[1]}> {next(responses)} </{tag[1]}>"
     elif call.watch or re.search("numbered list|separated by commas", prompt):
         text = "\n".join(f"{i}. {response}" for i, response in enumerate(responses, 1))
     else:

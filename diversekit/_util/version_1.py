@@ -20,6 +20,8 @@ _ATTRIBUTES = {
     "PlannedSampler": "expect writer planner",
     "DistinctSampler": "expect sampler key threshold embedder default_n",
     "MixtureSampler": "expect samplers shares default_n keeps_frequencies",
+    "Template": "text first keep_repeats tag",
+    "_Reworded": "default wording keep_repeats",
     "BestOfN": "sampler scorer voter stop min_wave",
     "Strategy": "method n options",
 }
@@ -28,6 +30,17 @@ _DEFAULT_EMBEDDER = {
     "name": "sentence-transformers/all-MiniLM-L6-v2",
     "device": None,
 }
+
+# Built-in prompts that have been reworded since, and that counted as part of a job.
+_PAPER_LIST = """\
+Work through this problem and write several solutions that differ from one another.
+
+Problem: {question}
+
+Reply in this form and add nothing else:
+<Solution 1> [reasoning] The answer is [answer]. </Solution 1>
+...
+<Solution N> [reasoning] The answer is [answer]. </Solution N>"""
 
 
 def describe_as_version_1(value: Any) -> Any:
@@ -66,4 +79,19 @@ def _attributes(value: Any) -> Any:
     attributes = {name: getattr(value, name) for name in [*names, *public]}
     if getattr(value, "_default_embedder", False):
         attributes["embedder"] = _DEFAULT_EMBEDDER
-    return attributes
+    return attributes | _built_in_then(value)
+
+
+def _built_in_then(value: Any) -> dict[str, Any]:
+    """The attributes that the library chose for the user, where it now chooses otherwise."""
+    if getattr(value, "_has_default_planner", False):
+        return {
+            "planner": describe_as_version_1(value.planner) | {"style": {"type": "CompactStyle"}}
+        }
+    paper = getattr(value, "styles", {}).get("paper")
+    if paper and value.style is paper:
+        kept = _ATTRIBUTES["Template"].split()
+        then = {"type": "Template"} | {name: getattr(paper, name) for name in kept}
+        is_list = any(kind.__name__ == "EnumerationSampler" for kind in type(value).__mro__)
+        return {"style": then | {"text": _PAPER_LIST} if is_list else then}
+    return {}

@@ -10,6 +10,7 @@ import click
 
 from .._cluster import on_ray
 from .._types.usage import track_usage
+from .._util.storage import read_text
 from ..ddprompt.router_file import Procedure
 from ..embeddings.local import as_embedder
 from ..errors import DiversekitError
@@ -52,6 +53,12 @@ _NAMES = "; ".join(
 @click.option("--flow-api-base", metavar="URL", help=f"Its server; key in {FLOW_KEY_VARIABLE}.")
 @click.option("--flow-max-tokens", type=_COUNT, help="The most tokens in one flow.")
 @click.option("--flow-temperature", type=float, help="For extracting flows.")
+@click.option(
+    "--template",
+    metavar="STRATEGY=FILE",
+    multiple=True,
+    help="asking: a strategy's prompt, in place of our paraphrase of the paper's; repeat it.",
+)
 @click.option("--train", metavar="FILE", help="ddprompt: train on this, not on part of DATA.")
 @click.option("--train-limit", type=_COUNT, default=200, help="ddprompt: questions to fit on.")
 @click.option(
@@ -78,6 +85,7 @@ def run(
     concurrency: int,
     ray: str | None,
     semantic: bool,
+    template: tuple[str, ...],
     train: str | None,
     demos: str | None,
     as_json: bool,
@@ -92,6 +100,8 @@ def run(
     preset = PRESETS[preset_name]
     if (train or demos) and not preset.trains:
         raise click.UsageError("--train and --demos belong to --preset ddprompt.")
+    if template and preset_name != "asking":
+        raise click.UsageError("--template belongs to --preset asking.")
     flow = {name: choices.pop(name) for name in [*choices] if name.startswith("flow")}
     training = load_training(train, **reading) if train else None
     seed = choices["seed"] or 0
@@ -105,6 +115,7 @@ def run(
         flow_llm=_flow_llm(llm, preset.flows, **flow),
         embedder=as_embedder(None) if semantic else None,
         demos=load_training(demos, **reading) if demos else None,
+        templates=dict(map(_read_template, template)),
         **choices,
     )
     suite = Suite(preset, recipe, tasks)
@@ -113,6 +124,13 @@ def run(
         return
     name = preset_name if len(tasks) > 1 else f"{preset_name}-{tasks[0].test.name}"
     _run(suite, Path(out or Path("runs", name)), concurrency, ray, as_json)
+
+
+def _read_template(option: str) -> tuple[str, str]:
+    strategy, _, file = option.partition("=")
+    if not file:
+        raise click.UsageError(f"--template takes STRATEGY=FILE, not {option!r}.")
+    return strategy, read_text(file).strip()
 
 
 def _flow_llm(

@@ -1,15 +1,17 @@
 """First short directions, then one full response for each, all at once."""
 
+import json
 import math
 from collections import deque
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any
 
-from .._types.candidate import Candidate
-from .._types.messages import Message, append_to_question, rewrite_question
+from .._types.candidate import Candidate, Failure
+from .._types.messages import append_to_question, rewrite_question
 from .._util.concurrency import merge
 from .._util.digest import digest
+from ..answers import ChoiceAnswer, MathAnswer, NumberAnswer, YesNoAnswer
 from ..answers.format import AnswerFormatLike
 from ..errors import ConfigError
 from ..llm.client import LLM
@@ -18,7 +20,41 @@ from .drawing import DrawRequest
 from .enumeration import EnumerationSampler
 from .parallel import ParallelSampler
 from .repeats import Memory
-from .styles import CompactStyle
+
+# Asked to plan methods for a problem, small models list the steps of a single method. So where the
+# answer's format marks a problem, the first directions are methods that suit any of its kind.
+_IN_WORDS = "explain it in a few plain sentences, as you would aloud, with no symbols"
+_IN_A_TABLE = "put the working in a small table, one row for each step"
+_FROM_FACTS = "list the given facts as bullet points, then combine them all at once"
+_CALCULATING = (
+    _IN_WORDS,
+    "use algebra: give each quantity a single letter, write the equations, and solve them",
+    _IN_A_TABLE,
+    "write pseudocode, with each line in the form name = calculation = value",
+    "combine everything into one expression, then simplify it",
+    _FROM_FACTS,
+    "avoid the obvious route, and combine the facts in another order",
+    "make a rough estimate first, then correct it to the exact result",
+)
+_DECIDING = (
+    _IN_WORDS,
+    "go through the possible answers, and rule out those that fail",
+    "state the general principle, then apply it to this case",
+    _FROM_FACTS,
+    _IN_A_TABLE,
+    "suppose that the likeliest answer is wrong, and see what follows",
+)
+_METHODS = {(NumberAnswer, MathAnswer): _CALCULATING, (ChoiceAnswer, YesNoAnswer): _DECIDING}
+
+_SOLVE = "Solve it this way: {}. Be brief, and write in the language of the problem."
+_FOLLOW = "Write in the language that the request above calls for, and take this direction: {}"
+# Without examples of how short a direction is, small models write the responses themselves.
+_PLAN = (
+    "Do not do the task. Name one direction for it, in two to five words. If it is an open task, "
+    'name a specific subject or angle, as "a lost house key" is for a poem. If it is a problem '
+    'with one right answer, name a method that solves all of it, not a step, as "work backwards" '
+    'or "set up an equation" does.'
+)
 
 
 class PlannedSampler(Sampler):
@@ -26,6 +62,9 @@ class PlannedSampler(Sampler):
 
     It gives long responses the diversity of a list at nearly the latency of parallel sampling.
     Past 20 responses it plans in levels. Each candidate's `meta["direction"]` is its direction.
+
+    If `expect` reads a number, a formula, a choice or yes or no, and you give no planner, the
+    first directions are general methods of solving a problem, and take no call.
 
     Args:
         writer: The model that writes, or its name, or a sampler to write with.
@@ -44,8 +83,11 @@ class PlannedSampler(Sampler):
             writer = ParallelSampler(writer, expect=expect)
         elif expect is not None:
             raise ConfigError("Pass expect to the sampler that writes.")
+        self._has_default_planner = planner is None
+        suited = (ways for kinds, ways in _METHODS.items() if isinstance(writer.expect, kinds))
+        self._methods = next(suited, ()) if planner is None else ()
         if planner is None and hasattr(writer, "llm"):
-            planner = EnumerationSampler(writer.llm, style=DIRECTIONS_STYLE)
+            planner = EnumerationSampler(writer.llm)
         if not isinstance(planner, Sampler):
             raise ConfigError("PlannedSampler needs a planner, such as EnumerationSampler(llm).")
         self.writer, self.planner = writer, planner
@@ -63,16 +105,27 @@ class PlannedSampler(Sampler):
     async def _writings(
         self, request: DrawRequest
     ) -> AsyncGenerator[AsyncGenerator[Candidate, None], None]:
-        plan = request.memo(Plan, self.planner, request.seen)
+        plan = request.memo(Plan, self.planner, request.seen, self._methods, self._limits(request))
         first = request.take_slots(wanted := request.wanted or 1).slot
         async with aclosing(plan.directions(request, wanted)) as directions:
             async for place, direction in directions:
                 yield self._write(request, direction, first + place)
 
+    def _limits(self, request: DrawRequest) -> list[str]:
+        """What the planner must know to name only directions that a response can take."""
+        params = _own_params(self.writer) | request.params
+        schema = params.get("response_format") or (self.expect and self.expect.json_schema)
+        limits = {
+            "The response will follow this schema": schema,
+            "The response may call these tools": params.get("tools"),
+        }
+        return [f"{k}: {json.dumps(v, ensure_ascii=False)}" for k, v in limits.items() if v]
+
     async def _write(
         self, request: DrawRequest, direction: str, slot: int
     ) -> AsyncGenerator[Candidate, None]:
-        messages = append_to_question(request.messages, f"Take this direction: {direction}")
+        order = (_SOLVE if self._methods else _FOLLOW).format(direction)
+        messages = append_to_question(request.messages, order)
         writing = request.aside(
             f"writer/{digest(direction)[:16]}", messages=messages, wanted=1, seen=()
         )
@@ -88,7 +141,7 @@ LEVELS = " > "
 _PER_LIST = 20
 _MAX_CHARACTERS = 200
 # These shape the responses, and would only get in the planner's way.
-_WRITER_ONLY = dict.fromkeys(
+_WRITER_ONLY = frozenset(
     ("tools", "tool_choice", "parallel_tool_calls", "response_format", "logprobs", "top_logprobs")
 )
 
@@ -96,8 +149,10 @@ _WRITER_ONLY = dict.fromkeys(
 class Plan:
     """The directions of one set. No direction is given twice, and no prompt grows with the set."""
 
-    def __init__(self, planner: Sampler, seen: Sequence[Candidate]) -> None:
-        self._planner = planner
+    def __init__(
+        self, planner: Sampler, seen: Sequence[Candidate], ready: Sequence[str], limits: list[str]
+    ) -> None:
+        self._planner, self._ready, self._limits = planner, deque(ready), limits
         earlier = [str(c.meta.get("direction") or c.text)[:_MAX_CHARACTERS] for c in seen]
         broadest = dict.fromkeys(direction.partition(LEVELS)[0] for direction in earlier)
         self._broadest = [Candidate(text=direction) for direction in broadest]
@@ -108,11 +163,17 @@ class Plan:
         self, request: DrawRequest, count: int
     ) -> AsyncGenerator[tuple[int, str], None]:
         """Up to `count` new directions as they arrive, each with its own place below `count`."""
-        found = []
-        async with aclosing(self._fresh(request, count)) as arriving:
-            async for pair in arriving:
-                found.append(pair)
-                yield pair
+        found: list[tuple[int, str]] = []
+        while self._ready and len(found) < count:
+            if self._is_new(direction := self._ready.popleft()):
+                self._broadest.append(Candidate(text=direction))
+                found.append((len(found), direction))
+                yield found[-1]
+        if (taken := len(found)) < count:
+            async with aclosing(self._fresh(request, count - taken)) as arriving:
+                async for place, direction in arriving:
+                    found.append((taken + place, direction))
+                    yield found[-1]
         self._unrefined += (direction for _, direction in sorted(found))
 
     async def _fresh(
@@ -161,38 +222,42 @@ class Plan:
     async def _list(
         self, listing: DrawRequest, prefix: str, places: range
     ) -> AsyncGenerator[tuple[int, str], None]:
-        free = iter(places)
+        free, rejected = iter(places), []
         async with aclosing(self._planner.attempt(listing)) as items:
             async for item in items:
-                direction = prefix + " ".join(item.text.split())[:_MAX_CHARACTERS]
-                is_new = isinstance(self._used.admit(Candidate(text=direction)), Candidate)
-                if is_new and (place := next(free, None)) is not None:
+                direction = prefix + " ".join(item.text.split())
+                if not _is_direction(item.text.strip()):
+                    rejected.append(item.text)
+                elif self._is_new(direction) and (place := next(free, None)) is not None:
                     yield place, direction
+        if rejected:  # One failure for the list, since five in a row would end the set.
+            message = "The planner wrote code, fragments or whole responses, not short directions."
+            listing.fail(Failure(cause="unreadable", message=message, text="\n".join(rejected)))
+
+    def _is_new(self, direction: str) -> bool:
+        return isinstance(self._used.admit(Candidate(text=direction)), Candidate)
 
     def _brief(self, request: DrawRequest, count: int, parent: str = "") -> dict[str, object]:
-        params = request.params | _WRITER_ONLY
-        messages = _planning(request.messages, parent)
+        params = {name: v for name, v in request.params.items() if name not in _WRITER_ONLY}
+        # Unset only what the model has, or the list would lose its own `response_format`.
+        params |= dict.fromkeys(_WRITER_ONLY.intersection(_own_params(self._planner)))
+        ask = _PLAN + (f' It must be a specific case of "{parent}".' if parent else "")
+        messages = rewrite_question(
+            request.messages, lambda task: "\n\n".join([f'Task: "{task}"', *self._limits, ask])
+        )
         return {"messages": messages, "wanted": count, "params": params, "keep": ()}
 
 
-def _planning(messages: list[Message], parent: str) -> list[Message]:
-    return rewrite_question(messages, lambda task: _ask_for_direction(task, parent))
+def _own_params(sampler: Sampler) -> dict[str, Any]:
+    """The parameters of the model that a sampler draws from, through any wrappers."""
+    if hasattr(sampler, "llm"):
+        return dict(sampler.llm.params)
+    return _own_params(sampler.sampler) if hasattr(sampler, "sampler") else {}
 
 
-def _ask_for_direction(task: str, parent: str = "") -> str:
-    within = f' It must be a specific case of "{parent}".' if parent else ""
-    wanted = "Name a specific subject or approach, in two to five words"
-    return f'{wanted}, for this task: "{task}"{within}'
-
-
-# Without an example of how short a direction is, small models write the responses themselves.
-DIRECTIONS_STYLE = CompactStyle(
-    {
-        _ask_for_direction("Write a poem."): (
-            *("a lost house key", "first snow in Cairo", "envy between twins", "the night shift"),
-        ),
-        _ask_for_direction("Estimate the height of a tower."): (
-            *("measure its shadow", "time a falling stone", "count the stairs"),
-        ),
-    }
-)
+def _is_direction(text: str) -> bool:
+    """Whether it is a short phrase, and not code, a piece of something, or a whole response."""
+    if len(text) > _MAX_CHARACTERS or not any(map(str.isalnum, text)) or set(text) & set("\n={}"):
+        return False
+    balanced = text.count("(") == text.count(")") and text.count("[") == text.count("]")
+    return balanced and 5 * sum(map(text.count, "()[]<>:;_|\\")) <= len(text)

@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -91,6 +92,29 @@ def test_the_asking_preset_follows_the_paper(cli, server, model):
         ("test-model", 0.6, 20, 0.9, None),
         ("flows", None, None, None, 99),
     }
+
+
+def test_the_asking_preset_takes_prompts_from_files(cli, server, model):
+    Path("first.txt").write_text("Solve {question} in <Way>...</Way>\n")
+    Path("next.txt").write_text("{question} after {solutions} in <New Way>...</New Way>\n")
+    server.reply = lambda received: "<Way> The answer is 84. </Way>"
+    asking = ["run", "quickstart", "--preset", "asking", "--limit", "1", "--no-flow", *model]
+    files = ["--template", "parallel=first.txt", "--template", "iterative=next.txt"]
+    assert cli(*asking, *files, "-s", "iterative", "-n", "3").exit_code == 0
+    first, _, third = (request.prompt for request in server.requests)
+    assert first.startswith("Solve ")
+    assert "<Way 2> The answer is 84. </Way 2> in" in third
+
+    Path("bare.txt").write_text("No field.")
+    for option, error in [
+        ("first.txt", "STRATEGY=FILE"),
+        ("beam=first.txt", "not 'beam'"),
+        ("parallel=absent.txt", "absent.txt"),
+        ("parallel=bare.txt", "{question}"),
+    ]:
+        assert error in cli(*asking, "--template", option).stderr
+    assert "--preset asking" in cli("run", *files, *model).stderr
+    assert len(server.requests) == 3
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")

@@ -68,7 +68,8 @@ async def test_a_file_still_refuses_another_job(files, model, name, change):
 @pytest.mark.parametrize("name", jobs.KILLED)
 async def test_a_finished_job_buys_nothing(files, model, name):
     result = await jobs.KILLED[name][0](model, files / "finished" / name)
-    assert (model.replies, getattr(result, "exit_code", 0)) == (0, 0)
+    reworded = name == "cache"  # Of its calls, the paper's list now has another prompt.
+    assert (model.replies, getattr(result, "exit_code", 0)) == (reworded, 0)
 
 
 @pytest.mark.parametrize("name", jobs.KILLED)

@@ -169,7 +169,7 @@ def test_streaming_never_takes_back_an_item(reply, items):
         ("<Solution 1> a\n\n<Solution 2> b", False, ["a"]),
         ("**<solution 1>** a </Solution>", False, ["a"]),
         ("a</Solution>", True, ["a"]),
-        ("no tags", True, ["no tags"]),
+        ("no tags", True, []),
         ("no tags", False, []),
         ("<Solution 1> <Solution 2> ... <Solution N>", True, []),
         ("<Solution 1> [reasoning] The answer is [answer]. </Solution 1>", True, []),

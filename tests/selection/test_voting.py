@@ -169,7 +169,7 @@ async def test_a_list_is_asked_for_once():
     [
         (EnumerationSampler, ["1. 20\n2. 18\n3. 18\n4. 18\n5. 18"]),
         (IterativeSampler, ["20", *["18"] * 4]),
-        (PlannedSampler, ["1. Add\n2. Draw\n3. Guess\n4. Count\n5. Check", "20", *["18"] * 4]),
+        (PlannedSampler, ["20", *["18"] * 4]),
     ],
 )
 async def test_a_vote_counts_the_repeats_that_a_set_would_drop(kind, script, voter):

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +44,8 @@ class Recipe:
     procedure: Procedure = "paper"
     clusters: int | None = None
     demos: Examples | None = None
+    templates: Mapping[str, str] = field(default_factory=dict)
+    """Prompts to use in place of the preset's own, by the name of their strategy."""
     on_progress: Callable[[str, RunProgress], None] = lambda stage, progress: None
 
     async def llm_with(self, defaults: Mapping[str, Any]) -> tuple[LLM, list[str]]:

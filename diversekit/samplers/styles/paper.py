@@ -1,4 +1,9 @@
-"""The protocol of Troshin et al. (2025), Appendix A: its tags and closing phrase, and no count."""
+"""The protocol of Troshin et al. (2025), in a paraphrase of the prompts in its Appendix A.
+
+Small changes of wording move the results, so measure any with `tests.benchmarks.solutions`.
+"""
+
+from functools import partial
 
 from .template import Template
 
@@ -11,14 +16,14 @@ Put the whole solution between <Solution> and </Solution>. Give your reasoning f
 with "The answer is" and the final answer."""
 
 _MANY = """\
-Work through this problem and write several solutions that differ from one another.
+Reason through the problem below, and give multiple different solutions to it.
 
 Problem: {question}
 
-Reply in this form and add nothing else:
-<Solution 1> [reasoning] The answer is [answer]. </Solution 1>
+Follow this format exactly, with no other text:
+<Solution 1> [Your reasoning here] The answer is [Answer 1]. </Solution 1>
 ...
-<Solution N> [reasoning] The answer is [answer]. </Solution N>"""
+<Solution N> [Your reasoning here] The answer is [Answer N]. </Solution N>"""
 
 _ANOTHER = """\
 Below are a problem and the solutions written so far. Work through the problem and write one more \
@@ -33,6 +38,9 @@ Solutions so far:
 Reply in this form and add nothing else:
 <New Solution> [reasoning] The answer is [answer]. </New Solution>"""
 
-PAPER_PARALLEL = Template(_ONE, keep_repeats=True)
-PAPER_ENUMERATION = Template(_MANY, keep_repeats=True)
-PAPER_ITERATIVE = Template(_ANOTHER, first=_ONE, keep_repeats=True)
+paper_template = partial(Template, needs_tag=True, keep_repeats=True)
+"""Any wording under the paper's rules: every tagged solution counts, and nothing else does."""
+
+PAPER_PARALLEL = paper_template(_ONE)
+PAPER_ENUMERATION = paper_template(_MANY)
+PAPER_ITERATIVE = paper_template(_ANOTHER, first=_ONE, shows_all_seen=True)

@@ -24,7 +24,11 @@ class Template(Style):
         first: The template to use while nothing has been seen.
         tag: The tag that replies put around each response. By default it is the one that `text`
             shows; without one, replies are read as the sampler's default style reads them.
+        needs_tag: Whether a reply without the tag is a failure even if one response was asked
+            for. By default it is that response. A list without its tags is always a failure.
         keep_repeats: Whether enumeration and iteration keep word-for-word repeats.
+        shows_all_seen: Whether `{seen}` holds every earlier response in full, however long the
+            prompt grows, and not only the latest ones.
     """
 
     def __init__(
@@ -33,11 +37,14 @@ class Template(Style):
         *,
         first: str | None = None,
         tag: str | None = None,
+        needs_tag: bool = False,
         keep_repeats: bool = False,
+        shows_all_seen: bool = False,
     ) -> None:
         if "{question}" not in text or "{question}" not in (first or text):
             raise ConfigError(f"A template needs {{question}} in it: {first or text!r:.80}")
-        self.text, self.first, self.keep_repeats = text, first, keep_repeats
+        self.text, self.first, self.needs_tag = text, first, needs_tag
+        self.keep_repeats, self.shows_all_seen = keep_repeats, shows_all_seen
         # A tag around one of our fields marks the input, not the reply.
         shown = _CLOSING_TAG.findall(re.sub(rf"{_FIELD.pattern}\s*</", "", text))
         self.tag = tag or (shown[-1] if shown else None)
@@ -64,7 +71,10 @@ class Template(Style):
         )
 
     def parse(self, reply: str, ask: Ask, complete: bool) -> Sequence[Item]:
-        return tagged_items(reply, self.tag or "", complete)
+        if ask.seen and ask.count == 1:  # A model may copy the old responses before its new one.
+            reply = reply[max(reply.find(f"<New {self.tag}>"), 0) :]
+        untagged = ask.count == 1 and not self.needs_tag
+        return tagged_items(reply, self.tag or "", complete, untagged=untagged)
 
     def params(self, ask: Ask) -> dict[str, Any]:
         return {}  # A `response_format` would forbid the tags.
@@ -75,7 +85,8 @@ class _Reworded(Style):
 
     def __init__(self, default: Style, wording: Template | Callable[[Ask], Prompt]) -> None:
         self.default, self.wording = default, wording
-        self.keep_repeats = isinstance(wording, Template) and wording.keep_repeats
+        if isinstance(wording, Template):
+            self.keep_repeats, self.shows_all_seen = wording.keep_repeats, wording.shows_all_seen
 
     def render(self, ask: Ask) -> list[Message]:
         prompt = self.wording.render(ask) if isinstance(self.wording, Style) else self.wording(ask)
