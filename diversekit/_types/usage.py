@@ -65,6 +65,15 @@ def _part(tokens: int, kind: str) -> str:
     return f" ({tokens:,} {kind})" if tokens else ""
 
 
+def oldest_format(usage: Usage) -> tuple[int, set[str]]:
+    """The oldest version of a cache or a router that holds `usage`, and the fields that it lacks.
+
+    Release 0.1.0 takes a file with a field that it does not know for a damaged one.
+    """
+    later = {"reasoning_tokens", "cached_tokens", "estimated_cost"}
+    return (2, set()) if any(getattr(usage, name) for name in later) else (1, later)
+
+
 class Meter:
     """A running total. `track_usage` makes one."""
 

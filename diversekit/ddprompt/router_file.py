@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 from pydantic import Field, ValidationError, model_validator
 
 from .._types.record import Record
-from .._types.usage import Usage
+from .._types.usage import Usage, oldest_format
 from .._util.arrays import Array, np
 from .._util.storage import StrPath, read_document, write_document
 from ..answers.registry import restore_format
@@ -13,7 +13,7 @@ from ..errors import StorageError
 from .fit.comparison import Comparison
 from .trigger_sampler import checked_triggers
 
-VERSION = 1
+VERSION = 2
 
 Procedure: TypeAlias = Literal["adaptive", "exhaustive", "paper"]
 UnitVector: TypeAlias = Annotated[
@@ -76,7 +76,8 @@ class Fit(Record):
 
 
 def write_fit(path: StrPath, fit: Fit) -> None:
-    write_document(path, "router", VERSION, fit.model_dump())
+    version, lacking = oldest_format(fit.usage)
+    write_document(path, "router", version, fit.model_dump(exclude={"usage": lacking}))
 
 
 def read_fit(path: StrPath) -> Fit:

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from .._types.candidate import Reply
 from .._types.record import Record
-from .._types.usage import Usage
+from .._types.usage import Usage, oldest_format
 from .._util.concurrency import Threads
 from .._util.storage import StrPath, check_format, file_errors
 from ..errors import StorageError
 
-VERSION = 1
+VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"dvkt")
 
 # One for all caches, so that a read sees every earlier write. Python finishes its work on exit.
@@ -46,8 +46,12 @@ class ReplyCache:
 
     def put(self, request: str, entries: Mapping[int, CachedReply]) -> None:
         """Store replies in the background. A failure is raised by the next `get`."""
-        rows = [(request, slot, entry.model_dump_json()) for slot, entry in entries.items()]
-        _thread.submit(self._write, rows)
+        rows, needed = [], 1
+        for slot, entry in entries.items():
+            version, lacking = oldest_format(entry.usage)
+            rows.append((request, slot, entry.model_dump_json(exclude={"usage": lacking})))
+            needed = max(needed, version)
+        _thread.submit(self._write, rows, needed)
 
     async def aclose(self) -> None:
         """Finish the writes, and close the file."""
@@ -61,10 +65,12 @@ class ReplyCache:
             rows = self._open().execute(query, (request, slots.start, slots.stop))
             return {slot: CachedReply.model_validate_json(entry) for slot, entry in rows}
 
-    def _write(self, rows: list[tuple[str, int, str]]) -> None:
+    def _write(self, rows: list[tuple[str, int, str]], version: int) -> None:
         try:
             with file_errors(self.path, "write the cache"), self._open() as database:
                 database.executemany("INSERT OR REPLACE INTO replies VALUES (?, ?, ?)", rows)
+                if version > database.execute("PRAGMA user_version").fetchone()[0]:
+                    database.execute(f"PRAGMA user_version = {version}")
         except StorageError as error:
             logger.warning("%s", error)
             self._failed_write = error
@@ -80,7 +86,7 @@ class ReplyCache:
                 PRAGMA journal_mode = WAL;
                 BEGIN IMMEDIATE;
                 PRAGMA application_id = {_APPLICATION_ID};
-                PRAGMA user_version = {VERSION};
+                PRAGMA user_version = 1;
                 CREATE TABLE IF NOT EXISTS replies (
                     request TEXT, slot INTEGER, entry TEXT, PRIMARY KEY (request, slot));
                 COMMIT;""")

@@ -81,7 +81,7 @@ async def test_another_embedder_of_the_same_name_is_noticed(saved, change):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "Upgrade"),
+        ({"version": 3}, "Upgrade"),
         ({"format": "other"}, "not a diversekit router"),
         ({"k": 15}, "damaged.*k is above"),
         ({"clusters": []}, "damaged, at clusters"),

@@ -1,11 +1,12 @@
 import itertools
+import json
 import sqlite3
 from contextlib import closing
 
 import pytest
 
-from diversekit import EnumerationSampler, ParallelSampler, StorageError, track_usage
-from diversekit.llm.cache import ReplyCache
+from diversekit import EnumerationSampler, ParallelSampler, Reply, StorageError, Usage, track_usage
+from diversekit.llm.cache import CachedReply, ReplyCache
 from diversekit.llm.dispatch import call_scope
 from diversekit.testing import ScriptedLLM
 
@@ -127,7 +128,7 @@ async def test_damaged_foreign_and_newer_files_are_refused_untouched(path):
     async with counting(cache=path) as llm:
         await llm.complete("Hi")
     with closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     await refused("Upgrade diversekit")
 
 
@@ -141,3 +142,20 @@ async def test_a_full_disk_loses_neither_the_reply_nor_earlier_entries(path):
         await llm.complete("third")
     await llm.aclose()
     assert (await llm.complete("first")).text == "small"
+
+
+async def test_a_cache_is_of_version_1_until_it_holds_a_later_field(path):
+    async def store(slot, usage):
+        cache = ReplyCache(path)
+        cache.put("request", {slot: CachedReply(reply=Reply(), usage=usage)})
+        assert (await cache.get("request", range(3)))[slot].usage == usage
+        await cache.aclose()
+        with closing(sqlite3.connect(path)) as database:
+            query = "SELECT user_version, entry FROM pragma_user_version, replies WHERE slot = ?"
+            version, entry = database.execute(query, [slot]).fetchone()
+        return version, " ".join(json.loads(entry)["usage"])
+
+    fields = "calls input_tokens output_tokens cost unmetered_calls cache_hits"
+    assert await store(0, Usage(calls=1)) == (1, fields)
+    assert (await store(1, Usage(calls=1, cached_tokens=5)))[0] == 2
+    assert await store(2, Usage(calls=1)) == (2, fields)

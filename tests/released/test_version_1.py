@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from diversekit import ConfigError, Report, Samples, StorageError, TriggerRouter
+from diversekit import ConfigError, Report, Samples, StorageError, TriggerRouter, Usage
+from diversekit.ddprompt.router_file import read_fit, write_fit
 
 from . import jobs
 
@@ -113,3 +114,10 @@ async def test_a_router_opens_whole(files):
         json.loads((files / n).read_text()) for n in ("finished/router.json", "again.json")
     )
     assert now == then
+
+
+def test_a_router_with_a_later_field_says_that_it_is_of_version_2(files):
+    fit = read_fit(path := files / "finished/router.json")
+    fit = fit.model_copy(update={"usage": fit.usage + Usage(reasoning_tokens=7)})
+    write_fit(path, fit)
+    assert (json.loads(path.read_text())["version"], read_fit(path)) == (2, fit)
