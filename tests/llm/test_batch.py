@@ -6,6 +6,7 @@ import os
 import pickle
 import subprocess
 import sys
+import threading
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -30,7 +31,7 @@ from diversekit import (
     compare,
     sample_to_file,
 )
-from diversekit.llm.batch import queue, records, services, transport
+from diversekit.llm.batch import queue, records, services, transport, wire
 
 from ..batch_server import INPUT_TOKENS, KEY, OUTPUT_TOKENS, ROUTES, BatchServer
 from ..server import until
@@ -386,3 +387,23 @@ def test_the_providers_own_clients_accept_the_mock(service):
         while (batch := client.batches.retrieve(batch.id)).status != "completed":
             pass
         assert "reply 2" in client.files.content(batch.output_file_id).text
+
+
+async def test_a_cancel_while_results_are_being_read_loses_none(service, monkeypatch):
+    reading, go_on, read = threading.Event(), threading.Event(), wire.Wire.response
+
+    def read_slowly(self, body):
+        reading.set()
+        go_on.wait(60)
+        return read(self, body)
+
+    monkeypatch.setattr(wire.Wire, "response", read_slowly)
+    async with service.llm("openai") as llm:
+        calls = [asyncio.create_task(llm.complete(f"<{i}>")) for i in range(4)]
+        await until(reading.is_set)
+        for call in calls:
+            call.cancel()
+        await asyncio.wait(calls)
+        go_on.set()
+        await asyncio.gather(*(llm.complete(f"<{i}>") for i in range(4)))
+    assert service.sizes == [4]

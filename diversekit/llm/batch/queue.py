@@ -52,8 +52,13 @@ class Queue:
         self._room = sys.maxsize
         """How many requests to have at the provider at once. A full queue there halves it."""
 
-    async def result(self, claim: Claim, line: Line) -> Result:
-        """Wait for a request's result, in a batch that is under way or else in the next one."""
+    async def result(
+        self, claim: Claim, line: Line, read: Callable[[dict[str, Any]], T]
+    ) -> T | ServiceError:
+        """Wait for a request's result, in a batch that is under way or else in the next one.
+
+        `read` runs here, so that a caller who is cancelled meanwhile gives the result back.
+        """
         if len(line.body) + _FRAME_BYTES > self._service.most_bytes:
             raise PromptTooLongError(
                 f"The request is larger than a batch for {self._model} may be."
@@ -62,8 +67,8 @@ class Queue:
             item = await self._take(claim) or await self._place(claim, line)
             try:
                 results = item.batch.results or await asyncio.shield(self._follow(item.batch))
-                result = results.by_id.get(item.custom_id, results.otherwise)
-                await on_records_thread(_hand_over, item, claim, result)
+                found = results.by_id.get(item.custom_id, results.otherwise)
+                result = await on_records_thread(_hand_over, item, claim, found, read)
             except BaseException:
                 records.thread.submit(self._records.give_back, item)
                 raise
@@ -218,11 +223,19 @@ class Queue:
             return Results({}, ServiceError(500, f"The provider has lost batch {batch.id}."))
 
 
-def _hand_over(item: Item, claim: Claim, result: Result) -> None:
+def _hand_over(
+    item: Item, claim: Claim, result: Result, read: Callable[[dict[str, Any]], T]
+) -> T | ServiceError:
     if isinstance(result, ServiceError):
         item.batch.note(spent=[item.index])
-    else:
-        item.batch.note(delivered=item.index, to=claim.draw)
+        return result
+    try:
+        value = read(result)
+    except Exception:  # It would fail again for the next caller.
+        item.batch.note(spent=[item.index])
+        raise
+    item.batch.note(delivered=item.index, to=claim.draw)
+    return value
 
 
 def _is_passing(error: Exception) -> bool:

@@ -56,13 +56,13 @@ class BatchTransport(LiteLLMTransport):
         wire, line, claim, records = await on_records_thread(
             self._encode, call, arguments, current_scope.get().namespace
         )
-        result = await self._queue(arguments, records).result(claim, line)
+        result = await self._queue(arguments, records).result(claim, line, wire.response)
         if isinstance(result, BatchCancelledError):
             raise FatalError(f"{result} Run the job again to send the rest.")
         if isinstance(result, ServiceError):
             # Without a pause before their retries, all that failed go into one new batch.
             raise ServiceError(result.status_code, result, retry_after=0)
-        completion = read_response(await on_records_thread(wire.response, result))
+        completion = read_response(result)
         return replace(completion, cost=completion.cost and completion.cost * DISCOUNT)
 
     def _encode(
