@@ -16,7 +16,7 @@ USUAL_REPLY_TOKENS = 256
 _POLL_SECONDS = 0.02
 _LONG_REPLY_TOKENS = 4096
 _UNSEEN_TOKENS = 32_768
-"""What is held for a reply or an attachment until one has been seen."""
+"""What is held for a reply or an attachment until one has been seen, and for any thinking."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,8 @@ class Bill:
     likely: tuple[int, int] = (0, 0)
     """The tokens of the prompt and of one reply, should their count never come back."""
     charge: Charge = field(default_factory=Charge)
+    thought: bool = False
+    """Whether a reply had any thinking."""
     usage: Usage | None = None
 
     def priced(self, read: int, written: int, calls: int = 0) -> Charge:
@@ -73,6 +75,7 @@ class Forecast:
     def __init__(self) -> None:
         self._reply: int | None = None
         self._attachment: int | None = None
+        self._thinks = False
         self._surplus = 0
         """Input tokens that the text did not explain, such as those of a chat template."""
 
@@ -81,7 +84,9 @@ class Forecast:
         attachment = _with_room(self._attachment, ATTACHMENT_TOKENS)
         read = bill.most_text_tokens + self._surplus + bill.attachments * attachment
         limit = bill.max_tokens or bill.thinks_up_to
-        return read, limit or _with_room(self._reply, _LONG_REPLY_TOKENS)
+        # How long a model thought about an easy question says nothing of the next one.
+        least = _UNSEEN_TOKENS if self._thinks else _LONG_REPLY_TOKENS
+        return read, limit or _with_room(self._reply, least)
 
     def likely(self, bill: Bill) -> tuple[int, int]:
         """What to charge for the prompt and for each reply if their count never comes back."""
@@ -97,6 +102,7 @@ class Forecast:
     def observe(self, bill: Bill) -> None:
         if not (usage := bill.usage) or not usage.input_tokens:
             return
+        self._thinks |= bill.thought or usage.reasoning_tokens > 0
         if not bill.max_tokens or usage.output_tokens < bill.max_tokens * bill.n:  # Not cut short.
             self._reply = max(self._reply or 0, usage.output_tokens // bill.n)
         if bill.attachments:
@@ -115,8 +121,9 @@ class Budget:
 
     Near a limit, requests ask for fewer choices and wait for those in flight. So `calls` is exact,
     and `usd` and `tokens` are passed by at most one reply and its prompt. Each reply in flight
-    holds as much as it may cost, so setting `max_tokens` lets more of them run at once. A call
-    whose usage never came back is charged a cautious estimate.
+    holds as much as it may cost, so setting `max_tokens` lets more of them run at once. Without it,
+    the bound rests on a generous guess at a reply's length. A call whose usage never came back is
+    charged a cautious estimate.
 
     Args:
         usd: US dollars. A model without a known price is refused.

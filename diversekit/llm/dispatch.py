@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from .._types.candidate import Reply
 from .._types.usage import Usage, record_usage
+from .._util.thinking import split_thinking
 from .._util.tracing import traced
 from ..errors import ConfigError, LLMError, TransientError, UnreachableError
 from .budget import USUAL_REPLY_TOKENS, Bill, Budget, Charge, Forecast
@@ -188,6 +189,7 @@ class Dispatcher:
 
     def _write_bill(self, bill: Bill, completion: Completion) -> None:
         read, written = completion.input_tokens or 0, completion.output_tokens
+        bill.thought = any(r.reasoning or split_thinking(r.text)[0] for r in completion.replies)
         if written is None:
             shown = estimate_tokens(
                 "".join(r.text + (r.reasoning or "") for r in completion.replies)

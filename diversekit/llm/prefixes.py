@@ -26,6 +26,7 @@ MAX_WAIT_SECONDS = 30.0
 _BURST_SECONDS = 0.02
 _MOST_KEPT = 100_000
 _MOST_MARKS = 3  # Providers take four, and OpenAI sets one itself.
+_MARK_NAMES = ("cache_control", "prompt_cache_breakpoint", "prompt_cache_options")
 _PARAGRAPH_END = re.compile(r"(?<!\s)(?=\n\n\s*+\S)")
 
 
@@ -118,6 +119,14 @@ def _beginnings(call: Call) -> Iterator[tuple[Place, int, int]]:
                 tokens += ATTACHMENT_TOKENS if text is None else estimate_tokens(piece)
                 if message["role"] != "assistant" and piece.strip():  # OpenAI takes no mark there.
                     yield Place(at, number, end), name, tokens
+
+
+def has_own_marks(call: Call) -> bool:
+    """Whether the user has said what to cache. A text that only speaks of marks has none."""
+    parts = [part for message in call.messages for part in _parts(message)]
+    extra, tools = call.params.get("extra_body") or {}, call.params.get("tools") or ()
+    holders = [call.params, extra, *tools, *call.messages, *parts]
+    return any(key.startswith(_MARK_NAMES) for holder in holders for key in holder)
 
 
 def marked(

@@ -130,10 +130,13 @@ async def test_a_budget_holds_for_dense_prompts_under_concurrency(server, conten
     assert 5 * size <= llm.usage.total_tokens <= 6 * size + 100
 
 
-@pytest.mark.parametrize(("model", "easy_first"), [(LUNA, True), ("hosted_vllm", False)])
+@pytest.mark.parametrize(
+    ("model", "easy_first"), [(LUNA, True), ("hosted_vllm", False), ("hosted_vllm", True)]
+)
 async def test_a_budget_holds_for_long_reasoning(server, model, easy_first):
     llm = server.llm(model, budget=Budget(tokens=500_000))
     if easy_first:
+        server.reply = lambda received: "Hello" if model == LUNA else "<think>Easy.</think>Hello"
         await llm.complete("Hi")
     server.details = {"hidden": 30_000}
     await ParallelSampler(llm).sample("Hi", n=500)
@@ -201,3 +204,12 @@ async def test_a_first_request_that_fails_lets_the_rest_go(server, prompts_paid)
     server.faults(Refusal(500))
     samples = await ParallelSampler(server.llm(HAIKU, retries=0)).sample(LONG, n=4)
     assert len(samples) == 4
+
+
+async def test_a_users_own_mark_stands_alone_and_a_text_about_marks_is_none(server, prompts_paid):
+    llm, mark = server.llm(HAIKU), {"cache_control": {"type": "ephemeral"}}
+    await ParallelSampler(llm).sample(f"{LONG}\n\nExplain {mark}.", n=8)
+    assert prompts_paid() < 2.0
+    parts = [{"type": "text", "text": "Read this.", **mark}, {"type": "text", "text": LONG}]
+    await ParallelSampler(llm).sample([{"role": "user", "content": parts}], n=2)
+    assert str(server.requests[-1].body).count("cache_control") == 1

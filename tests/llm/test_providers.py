@@ -18,6 +18,7 @@ from diversekit import (
     RequestRejectedError,
     UnreachableError,
 )
+from diversekit.llm.litellm.endpoint import Endpoint
 
 from ..server import ROUTES, Choice, Refusal, Server, until
 
@@ -251,3 +252,11 @@ async def test_replicas_share_the_work_and_a_dying_one_loses_no_sample(route):
             await until(lambda: second.in_flight)
             await asyncio.to_thread(second.__exit__)
             assert len(await sampling) == 60
+
+
+@pytest.mark.parametrize(
+    "name", ["ANTHROPIC_AUTH_TOKEN", "AZURE_CLIENT_SECRET", "AWS_BEARER_TOKEN_BEDROCK"]
+)
+def test_any_credential_from_the_environment_is_kept_out_of_errors(monkeypatch, name):
+    monkeypatch.setenv(name, "made-up-credential")
+    assert Endpoint("some/model").redact("Bad: made-up-credential.") == "Bad: ***."

@@ -15,6 +15,7 @@ from ...errors import ConfigError, LLMError
 TOKEN_PROVIDER = "azure_ad_token_provider"
 
 _NO_KEY = "no-key"
+_KEY_VARIABLE = re.compile(r"_(API_KEY|ACCESS_KEY|TOKEN|TOKEN_BEDROCK|SECRET)$")
 _BENCH_SECONDS = 2.0
 
 _chance = random.SystemRandom()
@@ -77,7 +78,7 @@ class Endpoint:
 
     def redact(self, text: str, params: Mapping[str, Any] | None = None) -> str:
         """Remove keys, which a server may echo in its errors, and passwords in URLs."""
-        held = [value for name, value in os.environ.items() if name.endswith("_API_KEY")]
+        held = [value for name, value in os.environ.items() if _KEY_VARIABLE.search(name)]
         words = " ".join([*held, *secrets_in(params)]).split()
         # A short word, such as "Bearer", is no key, and may well be part of the message.
         for key in filter(None, [self.api_key, *(word for word in words if len(word) >= 8)]):

@@ -16,7 +16,7 @@ from typing import Any
 
 from ...errors import ConfigError, ModelNotFoundError
 from ..fallbacks import format_of, with_format, without_schema
-from ..prefixes import marked
+from ..prefixes import has_own_marks, marked
 from ..templates import template_options
 from ..transport import Call
 from .endpoint import Endpoint
@@ -168,7 +168,7 @@ class Route:
 
     def _mark_prefixes(self, call: Call) -> list[dict[str, Any]]:
         """Other providers cache by themselves. A user's own marks are left as they are."""
-        if not call.prefixes or re.search("cache_control|prompt_cache_(br|op)", repr(call)):
+        if not call.prefixes or has_own_marks(call):
             return call.messages
         if self._is_claude:
             return marked(call.messages, call.prefixes, {"cache_control": {"type": "ephemeral"}})
