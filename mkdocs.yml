@@ -46,8 +46,11 @@ nav:
       - large-sets.md
       - many-prompts.md
       - export.md
+      - grids.md
+      - filters.md
       - distinct.md
       - batches.md
+      - recipes.md
   - Select:
       - answers.md
       - selection.md
@@ -55,6 +58,7 @@ nav:
       - ddprompt.md
   - Agents:
       - Overview: agents/index.md
+      - agents/next-steps.md
       - agents/litellm.md
       - agents/langchain.md
       - agents/pydantic-ai.md
@@ -81,6 +85,7 @@ nav:
       - benchmarks/stopping.md
       - benchmarks/speed.md
       - benchmarks/many.md
+      - benchmarks/tickets.md
       - benchmarks/adapters.md
       - benchmarks/ddprompt.md
       - benchmarks/papers.md
