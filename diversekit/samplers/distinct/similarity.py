@@ -142,6 +142,8 @@ def same_answer(one: Gist, other: Gist) -> bool:
         return False
     if not one.opening and not other.opening:  # "Half full", asked "Half full or half empty?"
         return bool(one.echoed and other.echoed) and not contrasted(one, other)
+    if one.bare and other.bare:
+        return not contrasted(one, other)  # "Dog bites man" has the words of "Man bites dog".
     return one.bare or other.bare
 
 
