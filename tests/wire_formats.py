@@ -237,6 +237,7 @@ class PromptCache:
 
     A prefix is cached only at a marked block, from `least` tokens on. A mark also finds an entry
     up to 20 blocks before it. An entry exists once the response that writes it has begun.
+    Tools and an output schema come before the messages.
     """
 
     def __init__(self, least=1024):
@@ -247,7 +248,8 @@ class PromptCache:
     def read(self, request):
         """The input tokens, their details, and the entries to add when the response begins."""
         turns = [{"role": "system", "content": request.get("system") or []}, *request["messages"]]
-        key, size, prefixes, marks = str(request.get("tools")), 0, [], []
+        head = [request.get(name) for name in ("tools", "output_config", "output_format")]
+        key, size, prefixes, marks = str(head), 0, [], []
         for turn in turns:
             content = turn["content"]
             for block in [{"text": content}] if isinstance(content, str) else content:

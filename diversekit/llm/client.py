@@ -172,6 +172,12 @@ class LLM:
             return False
         return name not in transport.rejects
 
+    async def will_share(self, messages: list[Message]) -> bool:
+        """Announce calls that begin with `messages`. Gives whether the provider will cache them."""
+        await (transport := self._dispatcher.transport).check({})
+        call = Call(messages, self.params)
+        return bool(self._habits.prefixes.note(call, transport.min_cached_tokens))
+
     async def complete(
         self,
         prompt: Prompt,

@@ -27,7 +27,7 @@ _BURST_SECONDS = 0.02
 _MOST_KEPT = 100_000
 _MOST_MARKS = 3  # Providers take four, and OpenAI sets one itself.
 _MARK_NAMES = ("cache_control", "prompt_cache_breakpoint", "prompt_cache_options")
-_PARAGRAPH_END = re.compile(r"(?<!\s)(?=\n\n\s*+\S)")
+_PARAGRAPH_END = re.compile(r"(?<!\s)(?=(?:[^\S\n]*+\n){2}\s*+\S)")
 
 
 @dataclass
@@ -59,7 +59,7 @@ class SharedPrefixes:
             least_tokens: The shortest prefix that the provider caches, if it has a cache.
             continued: Whether later calls are known to begin with this whole prompt.
         """
-        if not least_tokens or not (path := self._note(call, least_tokens)):
+        if not (path := self.note(call, least_tokens)):
             yield call
             return
         if path[-1][1].uses == 1:
@@ -88,8 +88,10 @@ class SharedPrefixes:
         finally:
             release()
 
-    def _note(self, call: Call, least_tokens: int) -> list[tuple[Place, _Prefix]]:
+    def note(self, call: Call, least_tokens: int | None) -> list[tuple[Place, _Prefix]]:
         """Count a use of each beginning of a prompt that is long enough."""
+        if not least_tokens:
+            return []
         now, path = time.monotonic(), []
         with self._lock:
             while self._recent and (
@@ -108,8 +110,9 @@ class SharedPrefixes:
 
 def _beginnings(call: Call) -> Iterator[tuple[Place, int, int]]:
     """Each end of a paragraph or part, with a hash and the size of everything before it."""
-    tools = str(call.params.get("tools") or "")
-    name, tokens = hash(tools), estimate_tokens(tools)
+    # Providers put these before the messages.
+    head = "".join(str(call.params.get(key) or "") for key in ("tools", "response_format"))
+    name, tokens = hash(head), estimate_tokens(head)
     for at, message in enumerate(call.messages):
         name = hash((name, str({k: v for k, v in message.items() if k != "content"})))
         for number, part in enumerate(_parts(message)):

@@ -8,7 +8,7 @@ from contextlib import aclosing
 from typing import Any
 
 from .._types.candidate import Candidate, Failure
-from .._types.messages import append_to_question, rewrite_question
+from .._types.messages import Message, append_to_question, rewrite_question
 from .._util.concurrency import merge
 from .._util.digest import digest
 from ..answers import ChoiceAnswer, MathAnswer, NumberAnswer, YesNoAnswer
@@ -18,8 +18,10 @@ from ..llm.client import LLM
 from .base import Outcome, Sampler
 from .drawing import DrawRequest
 from .enumeration import EnumerationSampler
+from .model_sampler import ModelSampler
 from .parallel import ParallelSampler
 from .repeats import Memory
+from .styles import PlainStyle
 
 # Asked to plan methods for a problem, small models list the steps of a single method. So where the
 # answer's format marks a problem, the first directions are methods that suit any of its kind.
@@ -48,6 +50,7 @@ _METHODS = {(NumberAnswer, MathAnswer): _CALCULATING, (ChoiceAnswer, YesNoAnswer
 
 _SOLVE = "Solve it this way: {}. Be brief, and write in the language of the problem."
 _FOLLOW = "Write in the language that the request above calls for, and take this direction: {}"
+_ABOVE = "The message above is the task. "
 # Without examples of how short a direction is, small models write the responses themselves.
 _PLAN = (
     "Do not do the task. Name one direction for it, in two to five words. If it is an open task, "
@@ -105,11 +108,28 @@ class PlannedSampler(Sampler):
     async def _writings(
         self, request: DrawRequest
     ) -> AsyncGenerator[AsyncGenerator[Candidate, None], None]:
-        plan = request.memo(Plan, self.planner, request.seen, self._methods, self._limits(request))
+        limits = self._limits(request)
+        sharing = None if limits else await self._planner_that_shares(request)
+        plan = request.memo(
+            Plan, sharing or self.planner, request.seen, self._methods, limits, bool(sharing)
+        )
         first = request.take_slots(wanted := request.wanted or 1).slot
         async with aclosing(plan.directions(request, wanted)) as directions:
             async for place, direction in directions:
                 yield self._write(request, direction, first + place)
+
+    async def _planner_that_shares(self, request: DrawRequest) -> Sampler | None:
+        """For a long task, a planner that leaves it in the provider's cache for the writers."""
+        if (
+            self._has_default_planner
+            and not self._methods
+            and isinstance(writer := self.writer, ModelSampler)
+            and isinstance(writer.style, PlainStyle)
+            and request.messages[-1]["role"] == "user"
+            and await writer.llm.will_share(_task_alone(request))
+        ):
+            return EnumerationSampler(writer.llm, style="numbered")  # A schema would come first.
+        return None
 
     def _limits(self, request: DrawRequest) -> list[str]:
         """What the planner must know to name only directions that a response can take."""
@@ -150,9 +170,15 @@ class Plan:
     """The directions of one set. No direction is given twice, and no prompt grows with the set."""
 
     def __init__(
-        self, planner: Sampler, seen: Sequence[Candidate], ready: Sequence[str], limits: list[str]
+        self,
+        planner: Sampler,
+        seen: Sequence[Candidate],
+        ready: Sequence[str],
+        limits: list[str],
+        task_first: bool,
     ) -> None:
         self._planner, self._ready, self._limits = planner, deque(ready), limits
+        self._task_first = task_first
         earlier = [str(c.meta.get("direction") or c.text)[:_MAX_CHARACTERS] for c in seen]
         broadest = dict.fromkeys(direction.partition(LEVELS)[0] for direction in earlier)
         self._broadest = [Candidate(text=direction) for direction in broadest]
@@ -242,10 +268,18 @@ class Plan:
         # Unset only what the model has, or the list would lose its own `response_format`.
         params |= dict.fromkeys(_WRITER_ONLY.intersection(_own_params(self._planner)))
         ask = _PLAN + (f' It must be a specific case of "{parent}".' if parent else "")
-        messages = rewrite_question(
-            request.messages, lambda task: "\n\n".join([f'Task: "{task}"', *self._limits, ask])
-        )
+        if self._task_first:
+            messages = [*_task_alone(request), {"role": "user", "content": _ABOVE + ask}]
+        else:
+            messages = rewrite_question(
+                request.messages, lambda task: "\n\n".join([f'Task: "{task}"', *self._limits, ask])
+            )
         return {"messages": messages, "wanted": count, "params": params, "keep": ()}
+
+
+def _task_alone(request: DrawRequest) -> list[Message]:
+    """The prompt as far as it is the same as a writer's, whose direction is a further paragraph."""
+    return rewrite_question(request.messages, str.rstrip)
 
 
 def _own_params(sampler: Sampler) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from diversekit import (
     IterativeSampler,
     JudgeScorer,
     ParallelSampler,
+    PlannedSampler,
     TransientError,
     Usage,
 )
@@ -166,6 +167,25 @@ async def test_eight_samples_pay_for_about_two_prompts(server, prompts_paid, kin
     assert len(samples) == len(server.requests) == 8
     assert prompts_paid() < 2.0
     assert samples.usage.cached_tokens >= 7 * 5000
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        LONG,
+        " ".join(LONG.split()) + " \r\n",
+        [{"role": "system", "content": LONG}, {"role": "user", "content": "Go."}],
+    ],
+    ids=["paragraphs", "one line of a Windows file", "system"],
+)
+async def test_a_planner_and_its_writers_share_a_long_task(server, prompts_paid, prompt):
+    birds = "1. wren\n2. kite\n3. rook\n4. owl\n5. tern\n6. lark\n7. crow\n8. swan"
+    server.reply = lambda received: (
+        birds if "8 different" in received.prompt else received.prompt[-9:]
+    )
+    samples = await PlannedSampler(server.llm(HAIKU)).sample(prompt, n=8)
+    assert (len(samples), len(server.requests)) == (8, 9)
+    assert prompts_paid() < 2.2
 
 
 async def test_the_rest_wait_only_until_the_first_reply_begins(server, prompts_paid):
