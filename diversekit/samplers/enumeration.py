@@ -36,6 +36,8 @@ MAX_LIST = 30
 _LATEST, _LOOP = 6, 3
 _GRACE, _OVERRUN = 32, 6
 _NUMBERED = re.compile(r"\s*1[.)]")
+# Items close at punctuation: a marker's stop, a separator, a bracket. What follows confirms it.
+_MAY_CLOSE = re.compile(r"[^\w\s].", re.S)
 _JSON_LIST = re.compile(r'\s*(```json\s*)?\{\s*"responses"')
 
 
@@ -110,6 +112,7 @@ class _ListReader:
         self._repeats = sampler.keeps_repeats(request)
         self._pieces: list[str] = []
         self._size = self._parsed_size = 0
+        self._may_have_closed = False
         self._taken: list[Item] = []
         self._kept = 0
         self._circling: deque[bool] = deque(maxlen=_LATEST)
@@ -121,14 +124,16 @@ class _ListReader:
 
     def feed(self, piece: str) -> bool:
         """Take the next piece of the reply. True means that the rest is not needed."""
+        before = self._pieces[-1][-1:] if self._pieces else ""
+        self._may_have_closed |= bool(_MAY_CLOSE.search(before + piece))
         self._pieces.append(piece)
         self._size += len(piece)
         if self._enough:
             # If only closing brackets follow, waiting for them brings the usage too.
             return any(map(str.isalnum, piece)) or self._size - self._parsed_size > _GRACE
         # Parsing again only after proportional growth keeps the total time linear.
-        if self._size - self._parsed_size > self._size // 50:
-            self._parsed_size = self._size
+        if self._may_have_closed and self._size - self._parsed_size > self._size // 50:
+            self._parsed_size, self._may_have_closed = self._size, False
             reasoning, text = split_thinking("".join(self._pieces), growing=True)
             items = self._style.parse(text, self._ask, False)
             is_answer = self._is_answer(text, reasoning)
@@ -139,14 +144,17 @@ class _ListReader:
                 is_due = is_answer or _opens_with(items, text)
             else:
                 is_due = is_answer and not _NUMBERED.match(text)
-            if is_due:
+            if is_due and not self._are_refusals(items):
                 self._take(items, reasoning)
         return False
 
     def finish(self, reply: Reply) -> None:
         """Take the whole reply, whose end closes the last item unless it was cut off."""
         items = self._style.parse(reply.text, self._ask, reply.complete)
-        if len(items) < 2 and not self._taken and is_refusal(reply, self._request.question):
+        # A list after a refusal offers something else. A provider's filter may end a real one.
+        filtered = reply.finish_reason == "refusal" and len(items) > 1
+        refuses = is_refusal(reply, self._request.question) and not filtered
+        if not self._taken and (refuses or self._are_refusals(items)):
             self._put(refused(reply, self._request, self._slot, {}))
             return
         if list(items[: len(self._taken)]) != self._taken:  # Its end has changed how it reads.
@@ -158,6 +166,13 @@ class _ListReader:
             self._take(items, reply.reasoning)
         if not (self._enough or stopped or (reply.complete and self._taken)):
             self._put(unusable(reply))
+
+    def _are_refusals(self, items: Sequence[Item]) -> bool:
+        """Under a schema, a model can only refuse inside the list."""
+        return bool(items) and all(
+            isinstance(item, str) and is_refusal(Reply(text=item), self._request.question)
+            for item in items
+        )
 
     def _is_answer(self, text: str, reasoning: str | None) -> bool:
         """Whether an unfinished text is the answer, and not thinking whose end is yet to come."""

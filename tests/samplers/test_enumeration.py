@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from diversekit import (
     EnumerationSampler,
     IterativeSampler,
+    NoCandidatesError,
     NumberAnswer,
     ParallelSampler,
     PromptTooLongError,
@@ -298,9 +299,43 @@ async def test_a_request_in_another_language_is_not_framed_in_english(question):
         ("Another one: Kite", "Kite"),
         ("Try a different route: it wakes you up.", None),
         ("Another Country: A Novel", None),
+        ("Here's a different take on the theme:\n\nKite", "Kite"),
+        ("There is another way: we walk.", None),
+        ("Pressure of another kind: silence.", None),
+        ("Hi Sam, here is another invoice: it is due today.", None),
+        ("Here's another reason to love Fridays: free coffee.", None),
         ("Subject: Here is another invoice", None),
     ],
 )
 async def test_iteration_drops_the_lead_in_and_nothing_else(reply, response):
     samples = await IterativeSampler(ScriptedLLM(["Wren", reply])).sample("Hi", n=2)
     assert samples.texts == ["Wren", response or reply]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "I can't help with writing threats. I could offer:\n\n1. A complaint\n2. A calm note",
+        "I can't help with that request.\n\nIt could do harm.\n\nIs there something else?",
+        json.dumps({"responses": ["I'm sorry, but I can't assist with that."]}),
+    ],
+)
+async def test_a_refusal_is_not_split_into_responses(reply):
+    with pytest.raises(NoCandidatesError, match="refused"):
+        await EnumerationSampler(ScriptedLLM(reply)).sample("Write a note.", n=3, top_up=False)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "I'm sorry, but I can't provide a refund after 30 days.",
+        "Unfortunately, I cannot create an account for you. Please sign up online.",
+        "I can't help with that, but our billing team can.",
+        "Sorry, I can't help with the move on Saturday.",
+        '"I can\'t do that," she said, and shut the door.',
+        "I can't write this without crying.",
+        "I can't help you. Nobody can, now that the bridge is gone.",
+    ],
+)
+async def test_a_response_that_says_no_is_no_refusal(reply):
+    assert (await ParallelSampler(ScriptedLLM(reply)).sample("Go on.", n=1)).texts == [reply]

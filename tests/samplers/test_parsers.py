@@ -15,6 +15,8 @@ from diversekit.samplers.styles.tagged_items import tagged_items
 CODE = "```python\nsteps = '''\n2. not an item\n'''\n\nif steps:\n    pass\n```"
 TEA = "Tea:\n1. Boil.\n2. Steep.\n3. Pour."
 TOAST = "Toast:\n1. Slice.\n2. Grill."
+LETTER = "Hi Al,\n\nCome at six.\n\nBest,\nJo"
+PARTS = "**Ingredients:**\n* Fruit\n* Water\n\n**Steps:**\n1. Boil.\n2. Pour."
 UNSURE = None
 
 LISTS = [
@@ -44,7 +46,7 @@ LISTS = [
         ["So 18.", UNSURE],
     ),
     ("1. a\n\nb\n2. c\n\nd\n\n---\n\nMore?", ["a\n\nb", "c\n\nd"]),
-    ("1. a\n\nb\n2. c\n\nd\n\nWant me to expand one?", ["a\n\nb", UNSURE]),
+    ("1. a\n\nb\n2. c\n\nd\n\nWant me to expand one?", ["a\n\nb", "c\n\nd"]),
     (f"## Recipe 1: {TEA}\n## Recipe 2: {TOAST}", [TEA, TOAST]),
     ("### Story 1\na\n### Story 2\nb", ["a", "b"]),
     ("#1: a\n#2: b", ["a", "b"]),
@@ -94,7 +96,7 @@ LISTS = [
         ["Fern – green", "Moss"],
     ),
     ('Voilà :\n```json\n["a", "b"]\n```\nBonne chance !', ["a", "b"]),
-    ('{"responses": ["1. a", {"name": "b"}]}', ["a", "b"]),
+    ('{"responses": ["1. a", {"name": "2. b"}]}', ["a", "b"]),
     ('{"responses": ["Paso 1: a", "Paso 2: b"]}', [UNSURE]),
     ('{"responses": ["Step 1: a. Step 2: b.", "c"]}', ["Step 1: a. Step 2: b.", "c"]),
     ('{"responses": ["a", "b', ["a", UNSURE]),
@@ -141,6 +143,44 @@ LISTS = [
     ("1. Buy it.\n\n**Shop now**\n\n2. Try it.", ["Buy it.\n\n**Shop now**", "Try it."]),
     ("1. Cold\nmoon\n\n2. Warm\nsun\n\nslow\nrain", ["Cold\nmoon", "Warm\nsun\n\nslow\nrain"]),
     ("1. It rained.\n\n2. She came.\n\nNobody spoke again.", ["It rained.", UNSURE]),
+    ("Two ads:\n\n1. Sleep well.\n\n2. Wake well.\n\nOrder today!", ["Sleep well.", UNSURE]),
+    ("Tales about rain:\n\n1. It fell.\n\n2. It rose.\n\nAsk about it.", ["It fell.", UNSURE]),
+    ("## 1. It fell.\n\n## 2. It rose.\n\n* * *\n\nYears passed.", ["It fell.", UNSURE]),
+    (
+        "1. It fell.\n\nWe ran.\n\n2. Marta sang.\n\nIt rose.\n\nMarta left.",
+        ["It fell.\n\nWe ran.", "Marta sang.\n\nIt rose.\n\nMarta left."],
+    ),
+    (
+        "1. Add. The answer is 8.\n\n2. Double.\n\nThe answer is 8.",
+        ["Add. The answer is 8.", "Double.\n\nThe answer is 8."],
+    ),
+    ("1. Add.\n\n#### 8\n\n2. Double.\n\n#### 8", ["Add.\n\n#### 8", "Double.\n\n#### 8"]),
+    (f"1. {LETTER}\n\n2. {LETTER}\n\n**P.D.** Ven.", [LETTER, f"{LETTER}\n\n**P.D.** Ven."]),
+    ("1. Ha.\n2. Who knocks?\nNobody.", ["Ha.", "Who knocks?\nNobody."]),
+    # Remarks that the list's shape gives away.
+    (f"1. {LETTER}\n\n2. {LETTER}\n\nAdjust as needed.", [LETTER] * 2),
+    (f"Drafts:\n\n---\n\n{LETTER}\n\n---\n\n{LETTER}\n\n---\n\nAdjust them.", [LETTER] * 2),
+    (f"1. {CODE}\n\n2. {CODE}\n\nHave fun! 🐍", [CODE] * 2),
+    (f"## 1. A\n{CODE}\n## 2. B\n{CODE}\n## Summary\nUse A.", [f"A\n{CODE}", f"B\n{CODE}"]),
+    ("1. Oak\n2. Elm\n3. Ash\nHappy planting!", ["Oak", "Elm", "Ash"]),
+    ('1. "Go far."\n\n2. "Go now."\n\nBoth are short.', ["Go far.", "Go now."]),
+    ("1. A\n\n   It fell.\n\n2. B\n\n   It rose.\n\nPick.", ["A\n\nIt fell.", "B\n\nIt rose."]),
+    ("Option 1:\n> Thanks.\n\nOption 2:\n> Cheers.", ["Thanks.", "Cheers."]),
+    ("**1. A**\n\n- x\n\n**2. B**\n\n- y\n\n**Tips:**\n\n- z", ["**A**\n\n- x", UNSURE]),
+    # Parts of a response, and lists that are about the responses.
+    (f"**Tea**\n\n{PARTS}\n\n**Jam**\n\n{PARTS}", [f"**Tea**\n\n{PARTS}", f"**Jam**\n\n{PARTS}"]),
+    (PARTS, [UNSURE]),
+    (
+        "**Trees:**\n* Oak\n* Elm\n\n**Herbs:**\n* Dill\n* Sage",
+        ["Oak", "Elm", "Dill", "Sage"],
+    ),
+    # JSON as it is written without a schema.
+    ('{"trees": ["Oak", "Elm"]}', ["Oak", "Elm"]),
+    ('{"trees": ["Oak", "Elm"], "note": "Both are tall."}', ["Oak", "Elm"]),
+    ('["1. FC Köln", "Hertha"]', ["1. FC Köln", "Hertha"]),
+    ('["He sat.", "She said "run" and left."]', ["He sat.", UNSURE]),
+    ("・松\n・竹", ["松", "竹"]),
+    ("1. Oak 2. Elm 3. Ash", ["Oak", "Elm", "Ash"]),
 ]
 
 
@@ -152,6 +192,21 @@ def read(reply, count=None, complete=True):
 @pytest.mark.parametrize(("reply", "items"), LISTS)
 def test_lists(reply, items):
     assert read(reply, max(2, len(items))) == items
+
+
+@pytest.mark.parametrize(
+    ("reply", "items"),
+    [
+        (
+            "### Trees\n* Oak\n* Elm\n\n### Herbs\n* Dill\n* Sage\n\n### Tips\n* Water.\n* Wait.",
+            ["Oak", "Elm", "Dill", "Sage"],
+        ),
+        ("1. **Trees**\n   - Oak\n   - Elm\n2. **Herbs**\n   - Dill\n   - Sage", [UNSURE]),
+        ("A name for a shop is:\n- short\n- clear\n\n1. a\n2. b\n3. c\n4. d", [UNSURE]),
+    ],
+)
+def test_too_few_titles_or_bullets_are_not_the_responses(reply, items):
+    assert read(reply, 4)[:4] == items
 
 
 @pytest.mark.parametrize(("reply", "items"), LISTS)

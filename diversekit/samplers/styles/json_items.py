@@ -7,6 +7,7 @@ from typing import Any
 
 _decode = json.JSONDecoder(strict=False).raw_decode
 _BETWEEN = re.compile(r"[\s,]*")
+_AFTER_ITEM = re.compile(r"[ \t]*[,\]\r\n]")
 _ARRAY_START = re.compile(r'^\s*(?:\{\s*"[^"\n]{1,40}"\s*:\s*)?\[', re.M)
 _MAX_FAILED_STARTS = 32
 """Each failed start can scan the whole reply, so their number is bounded."""
@@ -29,21 +30,27 @@ def array_schema(
 
 def json_items(reply: str) -> list[Any]:
     """The finished elements of the reply's array or, if it has none, its objects."""
+    return json_list(reply)[0]
+
+
+def json_list(reply: str) -> tuple[list[Any], bool]:
+    """The items, and whether they are all: an array may break off, or be malformed."""
     start = _ARRAY_START.search(reply, 0, 2000)
     opening = reply.find("{")
     wrapper = start and "{" in start[0]
     if start is None or (wrapper and '"responses"' not in start[0]) or 0 <= opening < start.start():
-        return json_objects(reply)
-    items, position = [], start.end()
+        return json_objects(reply), reply.count("{") <= reply.count("}")
+    items: list[Any] = []
+    position = start.end()
     while between := _BETWEEN.match(reply, position):
         try:
             item, position = _decode(reply, between.end())
         except (ValueError, RecursionError):
             break
-        if isinstance(item, int | float) and reply[position : position + 1] not in tuple(",] \n"):
-            break  # The number may go on.
+        if not (isinstance(item, dict | list) or _AFTER_ITEM.match(reply, position)):
+            return items, False  # A number may go on, and so may a text with a quote in it.
         items.append(item)
-    return items
+    return items, reply[position:].lstrip(", \t\r\n").startswith("]")
 
 
 def json_objects(reply: str, key: str | None = None) -> list[dict[str, Any]]:

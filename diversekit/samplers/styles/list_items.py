@@ -6,20 +6,32 @@ It goes by Markdown's structure and by the list's own regularity, and not by wha
 import json
 import re
 import textwrap
-from collections.abc import Iterator
-from itertools import count, pairwise
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, pairwise
 
 from ..._types.candidate import Failure
-from .json_items import json_items
+from .json_items import json_list
 from .markdown import blocks_of, code_lines, table_rows
 from .markers import STEP, Marker, outer_markers
-from .remarks import ENDS_SENTENCE, LEADS_WITH_NAME, UnsureError, last_entry, last_passage
+from .remarks import (
+    ENDS_SENTENCE,
+    LEADS_WITH_NAME,
+    Frame,
+    UnsureError,
+    last_entry,
+    last_line,
+    last_passage,
+)
 from .style import Ask
 from .tidy import tidy
 
 _ARRAY = re.compile(r'^ *(?:```(?:json)? *)?((?:\{\s*"[^"\n]{1,40}"\s*:\s*)?\[\s*["{])', re.M)
 _WRAPPER = re.compile(r"(?:[^\n]{0,200}[:：]\s*)??(?:```\w*|<(\w+)>)\n(?= *(?:1[.)]|-) )")
-_ONE_LINE = re.compile(r"1\. [^\n]{1,80}?[,;] 2\. [^\n]{1,80}?[,;] 3\. [^\n]*\n*")
+_NEXT_ON_LINE = r"(?:[,;]|(?<![.!?:])) (?=\d+\. )"
+_ONE_LINE = re.compile(
+    rf"1\. [^\n]{{1,80}}?{_NEXT_ON_LINE}2\. [^\n]{{1,80}}?{_NEXT_ON_LINE}3\. [^\n]*\n*"
+)
 _INTRODUCES = re.compile(r"[:：]\**\Z")
 _STEP_NUMBER = re.compile(rf"\b(?:{STEP}) ?(\d+)\b", re.I)
 _OPENS_CODE = re.compile(r"(async |def |class |for |while |if |with ).*:$|.*[{(\[]$")
@@ -48,19 +60,13 @@ def _unwrapped(reply: str, complete: bool) -> str:
     if wrapper := _WRAPPER.match(reply := reply.lstrip("\n")):
         inside, closing = reply[wrapper.end() :], f"\n</{wrapper[1]}>" if wrapper[1] else "\n```"
         return inside.rpartition(closing)[0] or inside
-    return (
-        re.sub(r"[,;] (?=\d+\. )", "\n", reply)
-        if complete and _ONE_LINE.fullmatch(reply)
-        else reply
-    )
+    return re.sub(_NEXT_ON_LINE, "\n", reply) if complete and _ONE_LINE.fullmatch(reply) else reply
 
 
 def _responses(reply: str, ask: Ask, complete: bool) -> Iterator[str]:
     array = _ARRAY.search(reply, 0, 2000)
     if array and not outer_markers(reply[: array.start(1) + 1].split("\n"), False):
-        yield from map(_from_json, json_items(reply[array.start(1) :]), count(1))
-        if complete and not re.search(r'["}]\s*,?\s*\]', reply):  # The JSON broke off.
-            raise UnsureError
+        yield from _from_json(reply[array.start(1) :], ask, complete)
         return
     lines = reply.split("\n")
     markers = outer_markers(lines, complete)
@@ -73,8 +79,21 @@ def _responses(reply: str, ask: Ask, complete: bool) -> Iterator[str]:
     elif len(titles := _titles(reply) if above else []) > 1 and titles[0] < len(above):
         numbered = any(marker.line in titles for marker in markers)
         yield from _marked(lines, markers, ask, True) if numbered else _titled(lines, titles, ask)
+    elif not markers:
+        yield from _unmarked(reply, ask)
+    elif len(markers) < (ask.count or 0) and _are_not_the_responses(lines, markers, ask):
+        raise UnsureError
     else:
-        yield from _marked(lines, markers, ask, True) if markers else _unmarked(reply, ask)
+        yield from _marked(lines, markers, ask, True)
+
+
+def _are_not_the_responses(lines: list[str], markers: list[Marker], ask: Ask) -> bool:
+    """Whether too few items may be groups, or criteria or ingredients before a numbered list."""
+    if all(_is_title(each.reopen + lines[each.line][each.width :]) for each in markers):
+        below = [line.strip() for line in lines[markers[0].line :] if line.startswith("  ")]
+        return len(below) == ask.count and all(line.startswith(("- ", "* ")) for line in below)
+    later = outer_markers(lines[markers[-1].line + 1 :], True) if markers[0].number is None else []
+    return len(later) > 1 and later[0].number == 1 and later[0].indent <= markers[0].indent
 
 
 def _runs(lines: list[str], markers: list[Marker]) -> list[str]:
@@ -91,16 +110,39 @@ def _side_by_side(runs: list[str], ask: Ask) -> Iterator[str]:
     """Each list is the steps of one response, if there are as many lists as were asked for."""
     if len(runs) != max(ask.count or 0, 2):
         raise UnsureError
-    yield from runs[:-1]
-    yield last_passage(runs[-1], runs[:-1], preface="", question=ask.question)
+    return _passages(runs, Frame("", ask.question))
 
 
-def _from_json(item: object, number: int) -> str:
+def _passages(passages: list[str], frame: Frame) -> Iterator[str]:
+    *others, last = passages
+    yield from others
+    yield last_passage(last, others, frame)
+
+
+def _from_json(reply: str, ask: Ask, complete: bool) -> Iterator[str]:
+    items, is_whole = json_list(reply)
+    if len(items) == 1 and isinstance(items[0], dict) and reply.startswith("{"):
+        if not complete:
+            return
+        # The model may have chosen its own key for the list.
+        arrays = [value for value in items[0].values() if isinstance(value, list)]
+        if len(arrays) == 1 and (len(items[0]) == 1 or len(arrays[0]) == ask.count):
+            items = arrays[0]
+    texts = list(map(_as_text, items))
+    numbered = all(text.startswith(f"{at}. ") for at, text in enumerate(texts[:2], 1))
+    if not numbered or (len(texts) == 1 and complete):
+        yield from texts
+    elif len(texts) > 1:
+        for at, text in enumerate(texts, 1):
+            yield text if "\n" in text else text.removeprefix(f"{at}. ")
+    if complete and not is_whole:
+        raise UnsureError
+
+
+def _as_text(item: object) -> str:
     if isinstance(item, dict) and len(item) == 1:
         [item] = item.values()
-    if not isinstance(item, str):
-        return json.dumps(item, ensure_ascii=False)
-    return item if "\n" in item else item.removeprefix(f"{number}. ")
+    return item if isinstance(item, str) else json.dumps(item, ensure_ascii=False)
 
 
 def _marked(lines: list[str], markers: list[Marker], ask: Ask, complete: bool) -> Iterator[str]:
@@ -110,26 +152,40 @@ def _marked(lines: list[str], markers: list[Marker], ask: Ask, complete: bool) -
             yield from _marked(lines[: following.line], markers[:at], ask, True)
             markers = markers[at:]
             break
-    spans = list(zip(markers, [*(marker.line for marker in markers[1:]), len(lines)], strict=True))
+    ends = [*(marker.line for marker in markers[1:]), _end_of_list(lines, markers)]
+    spans = list(zip(markers, ends, strict=True))
     others = [_without_next_title(_item(lines, *span)) for span in spans[:-1]]
     yield from others
     if not complete:
         return
     last, entry = _item(lines, *spans[-1]), _entry(lines, *spans[-1])
-    context = {"preface": "\n".join(lines[: markers[0].line]).strip(), "question": ask.question}
-    second_lines = ["".join(lines[marker.line + 1 : end][:1]) for marker, end in spans]
+    frame = Frame("\n".join(lines[: markers[0].line]).strip(), ask.question)
+    below = [lines[marker.line + 1 : end] for marker, end in spans]
     # Verse and letters run over several lines without indenting them, unlike an entry's details.
-    running = any(re.match(r"[^\s*•-]", line) for line in second_lines) and len(others) < 5
+    running = any(re.match(r"[^\s*•-]", "".join(each[:1])) for each in below) and len(others) < 5
     if entry == last:
-        yield last
+        stands_out = running and others and not any("\n" in other for other in others)
+        on_its_line = lines[markers[-1].line][markers[-1].width :].strip()
+        yield last_line(last, others, frame) if stands_out and on_its_line else last
     elif running or not others or others != [_entry(lines, *span) for span in spans[:-1]]:
-        yield last_passage(last, others, **context)
-    elif all(re.match(r"\s+\S", line) for line in second_lines):  # What is its own, it indents.
-        yield entry
+        yield last_passage(last, others, frame)
+    elif all(next(filter(str.strip, each), "").startswith((" ", "\t")) for each in below):
+        yield entry  # What is its own, it indents.
     else:
-        rest = "\n".join(lines[_end_of_entry(lines, *spans[-1]) :]).strip()
+        rest = "\n".join(lines[_end_of_entry(lines, *spans[-1]) : ends[-1]]).strip()
         tight = not any(marker.after_blank for marker in markers[1:])
-        yield last_entry(entry, rest, others, tight=tight, **context)
+        yield last_entry(entry, rest, others, frame, tight=tight)
+
+
+def _end_of_list(lines: list[str], markers: list[Marker]) -> int:
+    """Where items are headings, the first heading of their rank that is no item ends the list."""
+    if not (heading := markers[0].heading) or len(markers) < 2:
+        return len(lines)
+    code, items = code_lines(lines), {marker.line for marker in markers}
+    for at in range(markers[0].line, len(lines)):
+        if lines[at].startswith(heading) and at not in items and at not in code:
+            return at if at > markers[-1].line else len(lines)
+    return len(lines)
 
 
 def _item(lines: list[str], start: Marker, end: int) -> str:
@@ -165,7 +221,10 @@ def _joined(lines: list[str]) -> str:
 def _without_next_title(item: str) -> str:
     """Drop a last line that only announces the items after it."""
     body, gap, last = item.rpartition("\n\n")
-    heads = last.startswith("##") or (_is_title(last) and not re.search(r"[\n.!?\d]", body + last))
+    states_a_result = re.search(r"\d\W*$|[:：][* ]*\w", last)
+    heads = (last.startswith("##") and not states_a_result) or (
+        _is_title(last) and not re.search(r"[\n.!?\d]", body + last)
+    )
     announces = heads or (_INTRODUCES.search(last) and not last.startswith(" "))
     return body if gap and announces and "\n" not in last else item
 
@@ -178,12 +237,17 @@ def _is_title(line: str) -> bool:
 
 def _titles(reply: str) -> list[int]:
     """The lines of the titles of the first kind that comes twice."""
-    by_look: dict[str, list[int]] = {}
+    by_look: dict[str, dict[int, str]] = {}
     for block in blocks_of(reply):
         if block.kind == "title" or ("\n" not in block.text and _is_title(block.text)):
-            look = re.sub(r"[^#*].*", "", block.text.strip())
-            by_look.setdefault(look, []).append(block.start)
-    return next((starts for starts in by_look.values() if len(starts) > 1), [])
+            title = block.text.strip()
+            look = re.sub(r"[^#*].*", "", title) + ":" * bool(_INTRODUCES.search(title))
+            by_look.setdefault(look, {})[block.start] = title
+    titles = next((each for each in by_look.values() if len(each) > 1), {})
+    # A title that comes again, such as "Ingredients", heads a part of each response.
+    times = Counter(titles.values())
+    names = [line for line, title in titles.items() if times[title] == 1]
+    return names if names and names[0] == min(titles) else list(titles)
 
 
 def _titled(lines: list[str], titles: list[int], ask: Ask) -> Iterator[str]:
@@ -193,11 +257,12 @@ def _titled(lines: list[str], titles: list[int], ask: Ask) -> Iterator[str]:
     if lists and _are_groups(lists, len(sections), ask.count):
         for section, markers in lists:
             yield from _marked(section, markers, ask, True)
-    else:
-        *others, last = map(_joined, sections)
-        yield from others
-        preface = "\n".join(lines[: titles[0]])
-        yield last_passage(last, others, preface=preface, question=ask.question)
+        return
+    are_labels = all(_INTRODUCES.search(lines[at].strip()) for at in titles)
+    if are_labels and len({markers[0].number for _, markers in lists}) > 1:
+        raise UnsureError  # Bullets under one and numbers under another are parts of one response.
+    frame = Frame("\n".join(lines[: titles[0]]).strip(), ask.question)
+    yield from _passages(list(map(_joined, sections)), frame)
 
 
 def _are_groups(
@@ -217,12 +282,16 @@ def _are_groups(
     )
     if like_entries and (asked is None or asked > titles):
         return True
+    if asked and asked > titles and not any(map(ENDS_SENTENCE.search, groups[0])):
+        if asked in accumulate(map(len, groups)):  # Names, and then perhaps a list of tips.
+            return True
+        raise UnsureError
     if not like_entries and asked and asked**2 < total * titles:  # Nearer to the number of titles.
         return False
     raise UnsureError
 
 
-def _unmarked(reply: str, ask: Ask) -> list[str]:
+def _unmarked(reply: str, ask: Ask) -> Iterable[str]:
     """Responses with nothing to mark them count only if they are regular, or as many as asked."""
     first, _, rest = reply.strip().partition("\n")
     reply = rest if rest and _INTRODUCES.search(first.rstrip()) else reply
@@ -231,9 +300,10 @@ def _unmarked(reply: str, ask: Ask) -> list[str]:
         numbered = len(rows[0]) > 1 and all(row[0].rstrip(".").isdecimal() for row in rows)
         return [" – ".join(filter(None, row[numbered:])) for row in rows]
     fences = [block.text for block in blocks if block.kind == "fence"]
-    ruled = [part for part in re.split(r"\n[-*_]{3,}\n", f"\n{reply}\n") if part.strip()]
-    if len(fences) == len(blocks) == ask.count or len(ruled) == ask.count != 1:
-        return fences if len(fences) == len(blocks) else ruled
+    if len(fences) == len(blocks) == ask.count:
+        return fences
+    if len(ruled := _between_rules(reply)) == ask.count != 1:
+        return _passages(ruled, Frame("", ask.question))
     # A column of lines may have a remark after it.
     if len(blocks) == 2 and "\n" in blocks[0].text and "\n" not in blocks[1].text:
         blocks.pop()
@@ -241,6 +311,14 @@ def _unmarked(reply: str, ask: Ask) -> list[str]:
     if not column or (not fences and _is_regular(column, ask.count)):
         return column
     raise UnsureError
+
+
+def _between_rules(reply: str) -> list[str]:
+    """The parts that rules set apart, without a single line before or after much longer ones."""
+    parts = list(filter(None, map(str.strip, re.split(r"\n[-*_]{3,}\n", f"\n{reply}\n"))))
+    if len(parts) > 2 and all("\n" in part for part in parts[1:-1]):
+        return [part for part in parts if "\n" in part]
+    return parts
 
 
 def _is_regular(column: list[str], asked: int | None) -> bool:

@@ -9,7 +9,7 @@ from .markdown import code_lines
 
 _HAN = "一二三四五六七八九"
 _MARKER = re.compile(
-    rf"""(?P<indent>\ *) (?: (?P<bullet>[-*+•·–—])\ +
+    rf"""(?P<indent>\ *) (?: (?P<bullet>[-*+·–—](?=\ )|[•・●])\ *
     | (?P<heading>\#{{1,6}}\ +)? (?P<bold>\*\*)? (?P<opening>[(\[（【\#]|第)?
       (?P<label>(?:[^\W\d_]{{1,15}}\ ){{0,2}}[^\W\d_]{{1,15}}?\ ?\#?)??
       (?: (?P<ordinal>\d{{1,4}}|[{_HAN}十]{{1,3}}|(?<![^\W\d_])[A-Za-z])
@@ -38,6 +38,8 @@ class Marker:
     plain: bool
     """Whether it is a bullet or digits without a label, and so needs no neighbour to confirm it."""
     labelled: bool
+    heading: str
+    """The hashes and the space before it, if it is a heading."""
     after_blank: bool
     reopen: str
     """Markup that began before the number and ends in the item."""
@@ -89,6 +91,7 @@ def _markers(lines: list[str], complete: bool) -> list[Marker]:
                 look=(*parts, script, None if match["label"] else match["stop"]),
                 plain=script in ("", "0") and not match["label"] and match["stop"] in (".", ")"),
                 labelled=bool(match["label"]),
+                heading=match["heading"] or "",
                 after_blank=at > 0 and not lines[at - 1].strip(),
                 reopen="**" if match["bold"] and not match["unbold"] else "",
             )

@@ -7,13 +7,19 @@ from ..._types.messages import Message, append_to_question
 from .style import Ask, Item, Style
 
 _ANOTHER = "Give a different one."
-_HERE = r"here(?:['’]s| is)|how about|sure|voici|aqu[ií]|hier|ecco|вот|这是|这里|こちら|여기"
-_MORE = r"another|different|one more|autre|ou?tr[oa]|ander|weiter|noch ein|altr[oa]"
-_MORE += r"|друг|ещ[её]|另|別の|다른"
+_ASSENT = r"sure(?: thing)?|ok(?:ay)?|certainly|of course|absolutely|alright|got it|no problem"
+_ASSENT += r"|bien sûr|d['’]accord|¡?claro|¡?por supuesto|gerne?|klar|natürlich|certo|конечно"
+_ASSENT += r"|хорошо|好的|当然|はい|네"
+_HERE = r"here(?:['’]s| is)|how about|(?:en )?voici|aqu[ií]|hier|ecco|вот|这是|这里|こちら|여기"
+_MORE = r"\b(?:another|different|one more|autre|ou?tr[oa]|ander|weiter|noch ein|altr[oa]"
+_MORE += r"|друг|ещ[её]|다른)|另|別の"
 # A model may answer that request before it gives the response: "Sure, here's another one:".
+# A longer clause that goes on in the same line is the response's own.
 _LEAD_IN = re.compile(
-    rf"\s*(?:(?=[^\n:：]{{0,60}}?(?:{_HERE}))(?=[^\n:：]{{0,80}}?(?:{_MORE}))[^\n:：]{{1,120}}"
-    rf"|(?:an? )?(?:{_MORE})(?: one| example| option)?)(?::\s|：)\s*(?=\S)",
+    rf"\s*(?:(?:{_ASSENT}) ?[,.!，、！。] ?)?"
+    rf"(?:(?:{_HERE})[^\n:：]{{0,20}}?(?:{_MORE})\w*"
+    r"(?:[^\n:：.!?]{0,100}[:：](?= *\n)|(?: [\w-]+){0,2}(?: for you)? ?(?::\s|：))"
+    rf"|(?:an? )?(?:{_MORE})(?: one| example| option)?(?::\s|：))\s*(?=\S)",
     re.I,
 )
 

@@ -2,7 +2,7 @@
 
 import re
 
-_WRAPPERS = (("**", "**"), ('"', '"'), ("“", "”"))
+_WRAPPERS = (("**", "**"), ('"', '"'), ("“", "”"), ("<response>", "</response>"))
 _PLACEHOLDER = re.compile(
     r"\[(your |the )?(reasoning|answer|response|solution|numerical value|final answer)"
     r"[\w ]{0,24}\](?!\()\.?|\.\.\. ?reasoning here ?\.\.\.",
@@ -12,13 +12,15 @@ _NOTHING = re.compile(r"""[\s.…'"]*(the answer is[\s.…'"]*|(first|second) re
 
 
 def tidy(item: str) -> str:
-    """The item without quotes or bold around it all, or "" if it only copies a placeholder."""
+    """The item without quotation or bold around it all, or "" if it only copies a placeholder."""
     item = item.strip()
     # Only at its start, and only before prose: `[answer]` further in may be code.
     if placeholder := _PLACEHOLDER.match(item):
         item = item[placeholder.end() :].strip()
     if _NOTHING.fullmatch(_PLACEHOLDER.sub("", item)):
         return ""
+    if all(line == ">" or line.startswith("> ") for line in item.split("\n")):
+        item = re.sub(r"(?m)^> ?", "", item).strip()
     for opening, closing in _WRAPPERS:
         inside = item.removeprefix(opening).removesuffix(closing)
         wrapped = len(inside) == len(item) - len(opening + closing)
