@@ -36,20 +36,22 @@ plugins:
 
 nav:
   - Overview: index.md
-  - Sample:
+  - Models:
       - models.md
       - providers.md
       - cost.md
+      - batches.md
+  - Sample:
+      - which-sampler.md
       - samplers.md
       - lists.md
-      - which-sampler.md
       - large-sets.md
+      - distinct.md
+      - filters.md
+  - Build data sets:
+      - grids.md
       - many-prompts.md
       - export.md
-      - grids.md
-      - filters.md
-      - distinct.md
-      - batches.md
       - recipes.md
   - Select:
       - answers.md
