@@ -43,7 +43,8 @@ _DEFAULT_N, _MOST_TO_ENUMERATE = 5, 200
 @click.option(
     "--strategy",
     type=click.Choice(list(_WRITERS)),
-    help=f"By default enumeration, or planned for more than {_MOST_TO_ENUMERATE} responses.",
+    help=f"By default enumeration; planned for more than {_MOST_TO_ENUMERATE} responses; "
+    "parallel for at most two in each cell of --vary.",
 )
 @click.option(
     "--style",
@@ -63,7 +64,10 @@ def sample(
     typed: dict[str, Any] = {"llm": llm, "strategy": strategy, "style": style, "expect": job.expect}
     typed |= {"vary": digest(list(job.vary.items()))[:12]} if job.vary else {}
     many = (n or 0) > _MOST_TO_ENUMERATE and style == "default" and not job.vary
-    strategy = strategy or ("planned" if many else "enumeration")
+    # With so few responses in each cell, a list's longer prompt costs more than it saves.
+    cells = (grid := job.grid_over(ParallelSampler(llm, expect=job.expect))) and grid.default_n
+    sparse = cells and style == "default" and (n or cells) <= 2 * cells
+    strategy = strategy or ("planned" if many else "parallel" if sparse else "enumeration")
     sampler: Sampler = _WRITERS[strategy](llm, style=style, expect=job.expect)
     if strategy == "planned":
         sampler = PlannedSampler(sampler)

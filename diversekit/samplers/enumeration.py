@@ -70,8 +70,8 @@ class EnumerationSampler(ModelSampler):
         memory = Memory.of(request)
         ask = self.ask(request, request.wanted and min(request.wanted, MAX_LIST), memory)
         key, style = request.take_slots(), self.style
-        if style.under_schema and await self.llm.enforces_schemas():
-            style = style.under_schema
+        if (enforced := style.under_schema(ask)) is not style and await self.llm.enforces_schemas():
+            style = enforced
 
         async def read_reply(put: Callable[[Outcome], None]) -> None:
             reader = _ListReader(self, style, ask, request, key.slot, put)

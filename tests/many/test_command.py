@@ -76,9 +76,7 @@ def test_schema_system_and_vary(run):
 
     llm = ScriptedLLM(reply, max_n=1)
     vary = ("--vary", "tone", "--vary", "language=en=3,de=1", "-n8")
-    result = run(
-        llm, "sample", "Hi", "--schema", "s.json", "--system", "Be kind.", *vary, *PARALLEL
-    )
+    result = run(llm, "sample", "Hi", "--schema", "s.json", "--system", "Be kind.", *vary)
     tones = [json.loads(line)["tone"] for line in result.stdout.splitlines()]
     assert sorted(tones) == ["angry"] * 4 + ["calm"] * 4
     assert "4 of 4 cells\ntone: calm 4, angry 4\nlanguage: en 6, de 2" in result.stderr

@@ -234,6 +234,9 @@ async def test_the_default_form_is_json_where_a_schema_is_enforced(server):
     samples = await EnumerationSampler(server.llm()).sample("Write a recipe.", n=2)
     assert samples.texts == responses
     assert server.requests[0].body["response_format"]["type"] == "json_schema"
+    server.script(numbered("Soupe", "Tarte"))
+    await EnumerationSampler(server.llm()).sample("Écris une recette.", n=2)
+    assert "response_format" not in server.requests[1].body
     unenforced = ScriptedLLM(numbered("a", "b"))
     await EnumerationSampler(unenforced).sample("Write a recipe.", n=2)
     assert "response_format" not in unenforced.calls[0].params

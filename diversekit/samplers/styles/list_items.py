@@ -129,6 +129,8 @@ def _from_json(reply: str, ask: Ask, complete: bool) -> Iterator[str]:
         if len(arrays) == 1 and (len(items[0]) == 1 or len(arrays[0]) == ask.count):
             items = arrays[0]
     texts = list(map(_as_text, items))
+    if texts and _INTRODUCES.search(texts[0]):  # The strings are the lines of one response.
+        raise UnsureError
     numbered = all(text.startswith(f"{at}. ") for at, text in enumerate(texts[:2], 1))
     if not numbered or (len(texts) == 1 and complete):
         yield from texts

@@ -54,9 +54,11 @@ class NumberedListStyle(JsonListStyle):
 
 
 class DefaultListStyle(NumberedListStyle):
-    """JSON where the route enforces a schema, and otherwise a numbered list."""
+    """JSON for English where the route enforces a schema, and otherwise a numbered list."""
 
-    under_schema = JsonListStyle()
+    def under_schema(self, ask: Ask) -> Style:
+        # Writing JSON, a small model drifts into English and makes a string of each line.
+        return JsonListStyle() if _is_english(ask.question) else self
 
 
 class VerbalizedStyle(Style):
@@ -96,7 +98,7 @@ def list_prompt(ask: Ask, form: str) -> list[Message]:
     if ask.seen:
         parts.append("Already given:\n" + "\n".join(f"- {text}" for text in ask.seen))
     new = "new, different" if ask.seen else "different"
-    if _ENGLISH.search(ask.question) or (ask.question.isascii() and len(ask.question.split()) < 4):
+    if _is_english(ask.question):
         parts.append(f"Give {count} {new} responses to this request, {form}. {_BARE}")
         return rewrite_question(ask.messages, lambda q: "\n\n".join([f"Request: {q}", *parts]))
     # Framed in English, a request in another language draws English, or advice on its subject.
@@ -108,3 +110,7 @@ def list_prompt(ask: Ask, form: str) -> list[Message]:
         return rewrite_question(ask.messages, lambda question: "\n\n".join([*parts, question]))
     parts.append(f"Give {count} {new} ones, {form}. {_AS_ASKED} {_BARE}")
     return append_to_question(ask.messages, "\n\n".join(parts))
+
+
+def _is_english(question: str) -> bool:
+    return bool(_ENGLISH.search(question)) or (question.isascii() and len(question.split()) < 4)

@@ -45,9 +45,6 @@ class Style(ABC):
     shows_all_seen: bool = False
     """Whether its prompt holds every earlier response in full, and not only the latest ones."""
 
-    under_schema: "Style | None" = None
-    """The style that lists use in its place on a route that enforces JSON schemas."""
-
     @abstractmethod
     def render(self, ask: Ask) -> list[Message]:
         """The messages to send."""
@@ -63,3 +60,7 @@ class Style(ABC):
     def params(self, ask: Ask) -> dict[str, Any]:
         """Generation parameters that the prompt needs."""
         return {"response_format": schema_format(ask.json_schema)} if ask.json_schema else {}
+
+    def under_schema(self, ask: Ask) -> "Style":
+        """The style that a list uses in its place on a route that enforces JSON schemas."""
+        return self
