@@ -98,6 +98,7 @@ LISTS = [
     ('Voilà :\n```json\n["a", "b"]\n```\nBonne chance !', ["a", "b"]),
     ('{"responses": ["1. a", {"name": "2. b"}]}', ["a", "b"]),
     ('{"responses": ["def f(x):", "return x"]}', [UNSURE]),
+    (json.dumps([r"def f():\n  pass", r'print("a\nb")']), ["def f():\n  pass", r'print("a\nb")']),
     ('{"responses": ["Paso 1: a", "Paso 2: b"]}', [UNSURE]),
     ('{"responses": ["Step 1: a. Step 2: b.", "c"]}', ["Step 1: a. Step 2: b.", "c"]),
     ('{"responses": ["a", "b', ["a", UNSURE]),

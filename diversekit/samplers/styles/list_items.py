@@ -144,7 +144,10 @@ def _from_json(reply: str, ask: Ask, complete: bool) -> Iterator[str]:
 def _as_text(item: object) -> str:
     if isinstance(item, dict) and len(item) == 1:
         [item] = item.values()
-    return item if isinstance(item, str) else json.dumps(item, ensure_ascii=False)
+    if not isinstance(item, str):
+        return json.dumps(item, ensure_ascii=False)
+    escaped_twice = "\n" not in item and re.search(r":\\n {2}", item)
+    return item.replace("\\n", "\n") if escaped_twice else item
 
 
 def _marked(lines: list[str], markers: list[Marker], ask: Ask, complete: bool) -> Iterator[str]:
