@@ -76,7 +76,7 @@ async def measure(method, example, options, tokenizer, flow_llm):
         # llama.cpp reports the tokens of only one of a request's choices.
         "Tokens out": max(usage.output_tokens, written),
         "Tokens in": usage.input_tokens,
-        "Cut off": sum(failure.cause == "cut_off" for failure in samples.failures),
+        "Lost to the limit": sum(failure.cause == "cut_off" for failure in samples.failures),
     }
     if flow_llm:
         flow = await computation_flow_diversity(samples, flow_llm, question=example.question)
