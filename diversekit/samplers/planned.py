@@ -32,7 +32,6 @@ _CALCULATING = (
     _IN_WORDS,
     "use algebra: give each quantity a single letter, write the equations, and solve them",
     _IN_A_TABLE,
-    "write pseudocode, with each line in the form name = calculation = value",
     "combine everything into one expression, then simplify it",
     _FROM_FACTS,
     "avoid the obvious route, and combine the facts in another order",
