@@ -13,6 +13,10 @@ PAIRS = [("Add 1, then 2?", "3"), ("Halve 25?", "12.5")]
 OBJECTS = [{"question": q, "answer": a} for q, a in PAIRS]
 
 
+def pairs(examples):
+    return [(example.question, example.gold) for example in examples]
+
+
 @pytest.fixture
 def load(tmp_path):
     def load(name, content, **options):
@@ -43,7 +47,7 @@ def load(tmp_path):
 )
 def test_files_as_people_save_them(load, name, content):
     examples = load(name, content)
-    assert [(e.question, e.gold) for e in examples] == PAIRS
+    assert pairs(examples) == PAIRS
     assert (examples.name, examples.expect) == ("a", NumberAnswer())
 
 
@@ -102,7 +106,7 @@ def test_what_is_unclear_loads_once_the_user_has_said_which(load):
 def test_named_columns_and_encoding(load):
     content = "Frage;Lösung\nWie groß?;1.234,5".encode("cp1252")
     examples = load("a.csv", content, question="frage", gold="Lösung", encoding="cp1252")
-    assert examples == [Example(question="Wie groß?", gold="1234.5")]
+    assert pairs(examples) == [("Wie groß?", "1234.5")]
 
 
 @pytest.mark.parametrize(
@@ -118,14 +122,14 @@ def test_named_columns_and_encoding(load):
 )
 def test_options_join_the_question(load, name, content):
     examples = load(name, content)
-    assert examples == [Example(question="Which?\nAnswer Choices:\n(A) oak\n(B) elm", gold="B")]
+    assert pairs(examples) == [("Which?\nAnswer Choices:\n(A) oak\n(B) elm", "B")]
     assert examples.expect == ChoiceAnswer()
 
 
 def test_context_and_worked_solutions_are_kept(load):
     row = {"context": "Ten owls.", "question": "Half?", "answer": "10 / 2 = 5\n#### 5"}
     assert load("a.jsonl", json.dumps(row)) == [
-        Example(question="Ten owls.\n\nHalf?", gold="5", rationale="10 / 2 = 5")
+        Example(question="Ten owls.\n\nHalf?", gold="5", rationale="10 / 2 = 5", row=row)
     ]
 
 

@@ -11,6 +11,7 @@ from itertools import takewhile
 from typing import Any
 
 from ..._types.example import Example
+from ..._util.export import plain
 from ..._util.rows import QUESTION_KEYS, Row, column_key
 from ...errors import StorageError
 from .examples import with_options
@@ -67,7 +68,10 @@ class Columns:
         if options:
             question = with_options(question, options)
             gold = None if gold is None else gold_letter(gold, options, row.place)
-        return Example(question=question, gold=gold, rationale=str(rationale or "") or None)
+        whole = plain(row.fields) if isinstance(row.fields, dict) else {}
+        return Example(
+            question=question, gold=gold, rationale=str(rationale or "") or None, row=whole
+        )
 
     def _fields(self, row: Row) -> dict[str, Any]:
         """A row's values by `column_key`. Of columns that share one, the user's choice wins."""

@@ -71,7 +71,8 @@ class Examples(list[Example]):
         """Changes whenever an example does."""
         contents = hashlib.sha256()
         for example in self:
-            contents.update(ascii((example.question, example.gold, example.rationale)).encode())
+            parts = (example.prompt, example.gold, example.rationale, *example.also_right)
+            contents.update(ascii(parts).encode())
         return {"count": len(self), "sha256": contents.hexdigest()}
 
     def _like(self, examples: Iterable[Example]) -> "Examples":
