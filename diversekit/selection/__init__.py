@@ -1,5 +1,6 @@
 """Picking the right candidate: scorers, voters, stopping rules and the engine that runs them."""
 
+from .cascade import Cascade
 from .decision import Decision, SelectionError
 from .engine import BestOfN, Selector, SelfConsistency, choose, choose_sync
 from .scorers.base import LogprobScorer, Scorer
@@ -11,6 +12,7 @@ from .voters import Ballot, ConsensusVoter, MajorityVoter, TopScoreVoter, Voter,
 __all__ = [
     "Ballot",
     "BestOfN",
+    "Cascade",
     "Confident",
     "ConsensusVoter",
     "Decided",

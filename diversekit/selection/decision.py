@@ -1,6 +1,8 @@
 """The outcome of a selection."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._types.candidate import Candidate, Failure
@@ -9,13 +11,15 @@ from .._types.usage import Usage
 from ..answers import Tally
 from ..errors import DiversekitError
 
+FAILED, DECLINED = "failed", "declined"
+
 
 @dataclass(frozen=True)
 class Decision:
     """The winner, and the evidence for it."""
 
     answer: Any
-    """The winning answer, or `None` if no reply was readable."""
+    """The winning answer, or `None` if no reply was readable or a cascade declined."""
     best: Candidate = field(repr=False)
     """The highest-scored candidate with that answer, or the first. With none, the first whole."""
     tally: Tally
@@ -26,13 +30,17 @@ class Decision:
     """`decided`, `confident`, `good_enough` or `rule` if the stop rule ended it; `ceiling` if all
     were drawn; `interrupted` if a spent budget or a fault cut it short; `unscored` if the budget
     ran out before any score, so that votes alone chose; `failed` for a prompt of `select_many`
-    that has no decision."""
+    that has no decision. A cascade adds `agreed`, `unsure` and `declined`."""
     samples: Samples = field(repr=False)
     """Every candidate, in draw order. Its `failures` say why any are missing."""
     usage: Usage
     """Everything that the selection spent, judging included."""
     score_failures: dict[int, Failure] = field(default_factory=dict, repr=False)
     """Why the scorer failed, by position in `samples`."""
+    stage: int | None = None
+    """In a cascade, the position of the stage whose samples and tally these are."""
+    others: list["Decision"] = field(default_factory=list, repr=False)
+    """In a cascade, the decisions of the other stages that were asked. `usage` covers them."""
 
     @property
     def agreement(self) -> float:
@@ -46,6 +54,27 @@ class SelectionError(DiversekitError):
 
     samples: Samples
     """What was drawn. Pass it to `choose` to select again without paying for it twice."""
+
+
+def undecided(samples: Samples, failure: Failure | None = None) -> Decision:
+    samples = replace(samples, failures=[failure]) if failure else samples
+    return Decision(None, Candidate(), Tally(), [None] * len(samples), FAILED, samples, Usage())
+
+
+@contextmanager
+def keeping(samples: Callable[[], Samples]) -> Iterator[None]:
+    """Let whatever goes wrong in the block carry the samples that were paid for."""
+    try:
+        yield
+    except SelectionError as error:
+        error.samples = samples() or getattr(error, "samples", Samples())
+        raise
+    except Exception as cause:
+        if not samples():
+            raise
+        failure = SelectionError(f"Cannot select. {type(cause).__name__}: {cause}")
+        failure.samples = samples()
+        raise failure from cause
 
 
 def failure_behind(error: Exception) -> Failure:

@@ -1,8 +1,7 @@
 """The selection engine: draw a wave, count it, and ask the stop rule for the next."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Protocol, TypedDict, Unpack, runtime_checkable
 
@@ -10,7 +9,6 @@ from .._types.candidate import Candidate
 from .._types.messages import Prompt, as_messages, question_of
 from .._types.samples import Samples
 from .._types.usage import track_usage
-from .._util.describe import describe
 from .._util.sync import run_sync
 from .._util.tracing import traced
 from ..answers import ToolCallAnswer
@@ -19,7 +17,7 @@ from ..errors import ConfigError, check_count
 from ..samplers.base import DrawOptions, Sampler
 from ..samplers.drawing import MAX_N, Drawing
 from .count import Count
-from .decision import Decision, SelectionError
+from .decision import Decision, keeping
 from .many import SelectsMany
 from .replies import as_candidate
 from .scorers.base import ScorerLike, as_scorer
@@ -55,6 +53,7 @@ class BestOfN(SelectsMany):
         stop: Ends the drawing early. `None` draws all `n` at once.
         min_wave: The fewest candidates to draw at a time. More means fewer round trips, and more
             samples.
+        n: The most candidates to draw where a call gives no `n`.
     """
 
     def __init__(
@@ -65,8 +64,11 @@ class BestOfN(SelectsMany):
         stop: StopRuleLike | None = _DECIDED,
         *,
         min_wave: int = 1,
+        n: int | None = None,
     ) -> None:
         check_count("min_wave", min_wave)
+        if n is not None:
+            check_count("n", n, most=MAX_N)
         name = type(sampler).__name__
         if not isinstance(sampler, Sampler):
             raise ConfigError(f"A selector takes a sampler, like ParallelSampler(llm), not {name}.")
@@ -75,6 +77,7 @@ class BestOfN(SelectsMany):
         self.voter = as_voter(voter, scored=scorer is not None)
         self.stop = stop
         self.min_wave = min_wave
+        self.n = n
         if self.voter.needs_frequencies and not sampler.keeps_frequencies:
             raise ConfigError(
                 f"{name} drops the repeats that {type(self.voter).__name__} counts. Vote over "
@@ -90,7 +93,7 @@ class BestOfN(SelectsMany):
 
         If a budget or a server gives out, the decision is made on what was drawn until then.
         """
-        n = self.sampler.default_n if n is None else n
+        n = (self.n or self.sampler.default_n) if n is None else n
         if n is not None:
             check_count("n", n, most=MAX_N)
         options["params"] = self._with_scorer_params(options.get("params") or {})
@@ -101,36 +104,26 @@ class BestOfN(SelectsMany):
         with traced("invoke_workflow", type(self).__name__) as trace:
             with track_usage() as meter:
                 await count.prepare()
-                with _keeping(drawing.so_far):
+                with keeping(drawing.so_far):
                     reason = await self._draw(drawing, count, n)
             samples = drawing.result()
-            with _keeping(drawing.so_far):
+            with keeping(drawing.so_far):
                 return shown(trace, await count.decide(samples, meter.usage, reason))
-
-    def select_sync(
-        self, prompt: Prompt, n: int | None = None, **options: Unpack[DrawOptions]
-    ) -> Decision:
-        """`select` for scripts and notebooks."""
-        return run_sync(self.select(prompt, n, **options))
-
-    def describe(self) -> dict[str, Any]:
-        """This selector's configuration as plain JSON, without any key."""
-        description: dict[str, Any] = describe(self)
-        return description
 
     async def _draw(self, drawing: Drawing, count: Count, n: int | None) -> str:
         """Draw wave after wave, and return the reason for stopping."""
         rule = None if self.stop is None else as_stop_rule(self.stop)
-        # A list is one reply. Asking for it in parts would cost more, and change what it holds.
-        if n is None or rule is None or (rule.exact and self.sampler.default_n is None):
+        if n is None or rule is None:
             await count.add(await drawing.fill(n))
             return "interrupted" if drawing.stopped else "ceiling"
+        # A list is one reply. Asking for it in parts would cost more, and change what it holds.
+        least = n if rule.exact and self.sampler.default_n is None else self.min_wave
         remaining, waves = n, 0
         needed = await rule.next_wave(count.progress(remaining)) or 1
         while needed and remaining:
             if drawing.long_waits.seen:  # A batch can take a day, so three rounds are enough.
                 needed = max(needed, math.ceil(remaining / 2) if waves == 1 else remaining)
-            wave, waves = min(max(needed, self.min_wave), remaining), waves + 1
+            wave, waves = min(max(needed, least), remaining), waves + 1
             remaining -= wave
             await count.add(await drawing.fill(wave))
             if drawing.stopped:
@@ -138,9 +131,7 @@ class BestOfN(SelectsMany):
             needed = await rule.next_wave(count.progress(remaining))
             if needed and count.scorer_is_down:
                 return "interrupted"
-        if needed:
-            return "ceiling"
-        return rule.reason if remaining else rule.reason_at_ceiling
+        return "ceiling" if needed else rule.reason_for(count.progress(remaining))
 
     def _with_scorer_params(self, params: Mapping[str, Any]) -> dict[str, Any]:
         wanted = self.scorer.params if self.scorer else {}
@@ -154,9 +145,14 @@ class SelfConsistency(BestOfN):
     """A majority vote on the sampler's answers. The arguments are as for `BestOfN`."""
 
     def __init__(
-        self, sampler: Sampler, stop: StopRuleLike | None = _DECIDED, *, min_wave: int = 1
+        self,
+        sampler: Sampler,
+        stop: StopRuleLike | None = _DECIDED,
+        *,
+        min_wave: int = 1,
+        n: int | None = None,
     ) -> None:
-        super().__init__(sampler, stop=stop, min_wave=min_wave)
+        super().__init__(sampler, stop=stop, min_wave=min_wave, n=n)
 
 
 class ChooseOptions(TypedDict, total=False):
@@ -206,7 +202,7 @@ async def choose(
     count = Count(prompt, expect, scorer, voter, seed)
     with traced("invoke_workflow", "choose") as trace, track_usage() as meter:
         await count.prepare()
-        with _keeping(lambda: samples):
+        with keeping(lambda: samples):
             await count.add(candidates)
             return shown(trace, await count.decide(samples, meter.usage, "ceiling"))
 
@@ -229,19 +225,3 @@ class _AlreadyRead(AnswerFormat):
 
     def extract(self, reply: str, question: str = "") -> None:
         return None
-
-
-@contextmanager
-def _keeping(samples: Callable[[], Samples]) -> Iterator[None]:
-    """Let whatever goes wrong in the block carry the samples that were paid for."""
-    try:
-        yield
-    except SelectionError as error:
-        error.samples = samples()
-        raise
-    except Exception as cause:
-        if not samples():
-            raise
-        failure = SelectionError(f"Cannot select. {type(cause).__name__}: {cause}")
-        failure.samples = samples()
-        raise failure from cause

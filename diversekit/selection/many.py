@@ -15,6 +15,7 @@ from .._types.messages import Prompt
 from .._types.rows import Stored, restored, stored
 from .._types.samples import Samples, failed_calls, restored_set, stored_progress, stored_set
 from .._types.usage import Usage, track_usage
+from .._util.describe import describe
 from .._util.export import plain
 from .._util.jobs import ends_all_jobs
 from .._util.sync import run_sync
@@ -28,14 +29,11 @@ from ..many.run import run_many
 from ..many.task import Attempt, Item, with_objects
 from ..samplers.base import DrawOptions, Sampler
 from ..samplers.many import DrawTask, split_options
-from .decision import Decision, failure_behind
-
-FAILED = "failed"
-"""The `stop_reason` of a prompt that has no decision."""
+from .decision import FAILED, Decision, failure_behind, undecided
 
 
 class SelectsMany(ABC):
-    """Gives a selector `select_many`."""
+    """Gives a selector all that follows from its `select`."""
 
     sampler: Sampler
 
@@ -43,6 +41,17 @@ class SelectsMany(ABC):
     async def select(
         self, prompt: Prompt, n: int | None = None, **options: Unpack[DrawOptions]
     ) -> Decision: ...
+
+    def select_sync(
+        self, prompt: Prompt, n: int | None = None, **options: Unpack[DrawOptions]
+    ) -> Decision:
+        """`select` for scripts and notebooks."""
+        return run_sync(self.select(prompt, n, **options))
+
+    def describe(self) -> dict[str, Any]:
+        """This selector's configuration as plain JSON, without any key."""
+        description: dict[str, Any] = describe(self)
+        return description
 
     async def select_many(
         self, prompts: Prompts, n: int | None = None, **options: Unpack[ManyOptions]
@@ -85,7 +94,7 @@ class SelectTask(DrawTask):
                 failure = next(filter(ends_all_jobs, errors), None)
             except Exception as error:
                 failure, samples = failure_behind(error), getattr(error, "samples", None)
-                decision, errors = _undecided(samples or Samples(), failure), [failure]
+                decision, errors = undecided(samples or Samples(), failure), [failure]
         hits = meter.usage.cache_hits - replies.replayed
         usage = before.usage + meter.usage.model_copy(update={"cache_hits": hits})
         if decision.stop_reason == FAILED and before.stop_reason != FAILED:
@@ -104,26 +113,17 @@ class SelectTask(DrawTask):
     def not_run(self, item: Item, failure: Failure) -> Attempt[Decision]:
         before = self.restored(item.earlier)
         if before.stop_reason == FAILED:
-            before = replace(_undecided(before.samples, failure), usage=before.usage)
+            before = replace(undecided(before.samples, failure), usage=before.usage)
         last = item.earlier[-1] if item.earlier else {}
         return Attempt(
             before, failure, {k: last[k] for k in ("replies", "settled_for") if k in last}
         )
 
     def stored(self, attempt: Attempt[Decision]) -> list[Stored]:
-        decision = attempt.outcome
-        evidence = {
-            "answer": decision.answer,
-            "best": next((i for i, c in enumerate(decision.samples) if c is decision.best), None),
-            "tally": _stored_tally(decision.tally),
-            "scores": decision.scores,
-            "stop_reason": decision.stop_reason,
-            "score_failures": decision.score_failures,
-        }
-        data = {"decision": plain(evidence, keep_nan=True), "samples": stored_set(decision.samples)}
-        for candidate, vote in self.responses(decision):
+        data = _stored_decision(attempt.outcome)
+        for candidate, vote in self.responses(attempt.outcome):
             data |= stored(candidate) | vote
-        return [data | attempt.notes | stored_progress(decision.usage, decision.samples.cursor)]
+        return [data | attempt.notes]
 
     def restored(self, records: list[Stored]) -> Decision:
         data = records[-1] if records else {}
@@ -132,7 +132,7 @@ class SelectTask(DrawTask):
         samples = with_objects(as_stored, self.expect)
         usage = Usage(**data["progress"]["usage"]) if data else Usage()
         if evidence["stop_reason"] == FAILED:
-            return replace(_undecided(samples), usage=usage)
+            return replace(undecided(samples), usage=usage, stage=evidence.get("stage"))
 
         def typed(answer: Any) -> Any:
             pairs = zip(as_stored, samples, strict=True)
@@ -142,7 +142,7 @@ class SelectTask(DrawTask):
         return Decision(
             answer=own.answer
             if data.get("answer", ...) == evidence["answer"]
-            else evidence["answer"],
+            else typed(evidence["answer"]),
             best=own if evidence["best"] is None else samples[evidence["best"]],
             tally=_restored_tally(evidence["tally"], typed),
             scores=evidence["scores"],
@@ -150,6 +150,8 @@ class SelectTask(DrawTask):
             samples=samples,
             usage=usage,
             score_failures={int(at): Failure(**f) for at, f in evidence["score_failures"].items()},
+            stage=evidence.get("stage"),
+            others=[self.restored([other]) for other in evidence.get("others", ())],
         )
 
     def responses(self, outcome: Decision) -> list[tuple[Candidate, Stored]]:
@@ -158,15 +160,28 @@ class SelectTask(DrawTask):
         best = outcome.best
         if outcome.answer is None and best.answer is not None:  # The vote did not count it.
             best = best.model_copy(update={"answer": None})
-        return [(best, {"vote": {"agreement": outcome.agreement, "drawn": len(outcome.samples)}})]
+        vote: Stored = {"agreement": outcome.agreement, "drawn": len(outcome.samples)}
+        if outcome.stage is not None:
+            vote |= {"stage": outcome.stage, "stop_reason": outcome.stop_reason}
+        return [(best, {"vote": vote})]
 
     def account(self, outcome: Decision) -> tuple[Usage, list[Failure]]:
         return outcome.usage, outcome.samples.failures
 
 
-def _undecided(samples: Samples, failure: Failure | None = None) -> Decision:
-    samples = replace(samples, failures=[failure]) if failure else samples
-    return Decision(None, Candidate(), Tally(), [None] * len(samples), FAILED, samples, Usage())
+def _stored_decision(decision: Decision) -> Stored:
+    evidence = {
+        "answer": decision.answer,
+        "best": next((i for i, c in enumerate(decision.samples) if c is decision.best), None),
+        "tally": _stored_tally(decision.tally),
+        "scores": decision.scores,
+        "stop_reason": decision.stop_reason,
+        "score_failures": decision.score_failures,
+    }
+    if decision.stage is not None:
+        evidence |= {"stage": decision.stage, "others": [*map(_stored_decision, decision.others)]}
+    data = {"decision": plain(evidence, keep_nan=True), "samples": stored_set(decision.samples)}
+    return data | stored_progress(decision.usage, decision.samples.cursor)
 
 
 def _stored_tally(tally: Tally) -> Stored:

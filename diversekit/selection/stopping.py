@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Real
-from typing import Any, ClassVar, NamedTuple, TypeAlias, final
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from .._util.concurrency import call_user
 from ..answers.tally import Group, Tally
@@ -78,7 +78,7 @@ class StopRule(ABC):
     """The `stop_reason` of a decision that this rule ended."""
     reason_at_ceiling: str = "ceiling"
     """The `stop_reason` if only the last candidate allowed satisfies it."""
-    exact: ClassVar[bool] = False
+    exact: bool = False
     """Whether it never changes the winner, so that it can be skipped where waves cost more."""
     slow: ClassVar[bool] = True
     """Whether `needed` is async or may block, and so must not be called on the event loop."""
@@ -90,7 +90,10 @@ class StopRule(ABC):
     def check(self, sampler: Sampler, scorer: Scorer | None, voter: Voter) -> None:  # noqa: B027
         """Raise `ConfigError` if this rule does not hold for a selector with these parts."""
 
-    @final
+    def reason_for(self, progress: Progress) -> str:
+        """The `stop_reason` of a vote that this rule ends at `progress`."""
+        return self.reason if progress.remaining else self.reason_at_ceiling
+
     async def next_wave(self, progress: Progress) -> int:
         """The result of `needed` as a count."""
         needed = await call_user(self.needed, progress) if self.slow else self.needed(progress)
