@@ -109,7 +109,7 @@ async def _try_out(
 ) -> CallCount:
     """What some of the fit's calls would cost."""
     sampler = TriggerSampler(llm, triggers, expect=expect, style=style_of(procedure))
-    questions = [example.question for example in examples[:SAMPLE_SIZE]]
+    questions = [example.prompt for example in examples[:SAMPLE_SIZE]]
     return await rehearse(lambda: gather(sampler.sample(q, 1, top_up=False) for q in questions))
 
 

@@ -1,3 +1,4 @@
+import gzip
 import json
 
 import pytest
@@ -42,8 +43,13 @@ def load(tmp_path):
         ("a.json", json.dumps({"questions": [q for q, _ in PAIRS], "answers": ["3", "12.5"]})),
         ("a.tsv", "Q\tA\nAdd 1, then 2?\t3\nHalve 25?\t12.5"),
         ("a.jsonl", "\n".join(json.dumps(row | {"input": float("nan")}) for row in OBJECTS)),
+        ("a.jsonl", json.dumps(OBJECTS)),
+        ("a.jsonl", "\n".join(json.dumps(row, indent=1) for row in OBJECTS)),
+        ("a.jsonl.gz", gzip.compress("\n".join(map(json.dumps, OBJECTS)).encode())),
+        ("a.tsv.gz", gzip.compress(b"Q\tA\nAdd 1, then 2?\t3\nHalve 25?\t12.5")),
         ("a.jsonl", "\n\n".join(map(json.dumps, OBJECTS))),
     ],
+    ids=lambda value: "gzip" if isinstance(value, bytes) else None,
 )
 def test_files_as_people_save_them(load, name, content):
     examples = load(name, content)
@@ -80,18 +86,26 @@ def test_prompts_without_golds(load, name, content):
         ("a.jsonl", '{"question": "A?"}\n{"question": "B?",\n', "line 2: this is not valid JSON"),
         ("a.json", '[\n{"question": "A?"},\n{"question": 5}\n]', "line 3: no question"),
         ("a.json", '[{"question": "A?"},', "closing bracket"),
-        ("a.json", '{"question": "A?", "choices": ["x", "y"], "answer": 1}', "write the letter"),
-        ("a.json", '{"question": "A?", "choices": ["1", "2"], "answer": 1}', "write the letter"),
+        ("a.json", '{"question": "A?", "choices": ["x", "y"], "answer": 1}', "gold_as="),
+        ("a.json", '{"question": "A?", "choices": ["1", "2"], "answer": 1}', "gold_as="),
         ("a.json", '{"question": "A?", "choices": ["b", "a"], "answer": "a"}', "as a capital"),
         ("a.csv", "question,A,B,C,D,answer\nA?,x,y,,z,A", "line 2: option C is empty"),
         ("a.csv", 'question,choices\nA?,"[""x"", y]"', "line 2: options must"),
         ("a.csv", "question,answer (gold),answer (model)\nA?,1,2", "cannot tell whether"),
-        ("a.json", '{"question": "A?", "answers": ["Rome", "Roma"]}', "not one answer"),
+        ("a.json", '{"question": "A?", "answers": [1, 2]}', "not one answer"),
+        ("a.json", '{"q": "A?", "choices": ["x", "y"], "answer": ["A", "B"]}', "several options"),
+        ("a.csv", "Largest planet?,Mars,Jupiter,B", "no header.*columns="),
+        ("a.jsonl", '{"messages": [{"role": "system", "content": "Hi."}]}', "line 1: no question"),
+        ("a.jsonl.gz", gzip.compress(b'"A?"\n' * 999)[:-12], "Cannot unpack"),
+        ("a.csv.gz", "question\nA?", "Not a gzipped file"),
+        ("a.parquet", "question\nA?", "Cannot read"),
+        ("a.xls", "question\nA?", "save it as .csv"),
         ("a.json", '{"questions": ["A?", "B?"], "answers": [1]}', "2 'questions' but 1"),
         ("a.tsv", "question\tanswer\nA?\t3\nB?\t1,5", "line 3: .* decimal or a list"),
         ("a.txt", "Caf\xe9?".encode("cp1252"), "encoding="),
-        ("a.xlsx", b"PK", "save it as .csv"),
+        ("a.xlsx", b"PK", "as a workbook"),
     ],
+    ids=lambda value: "bytes" if isinstance(value, bytes) else None,
 )
 def test_a_bad_file_is_refused_with_its_cause(load, name, content, message):
     with pytest.raises(StorageError, match=message):

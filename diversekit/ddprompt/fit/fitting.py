@@ -15,6 +15,7 @@ from ..._util.digest import digest
 from ..._util.jobs import JobRunner, ends_all_jobs
 from ..._util.storage import StrPath
 from ...answers import AnswerFormat
+from ...answers.golds import is_right
 from ...answers.registry import describe_format
 from ...embeddings.local import Embedder, LocalEmbedder, unit_rows
 from ...errors import BudgetExceededError, ConfigError, check_count
@@ -172,12 +173,12 @@ class Fitting:
     async def _attempt(self, example: Example, trigger: str) -> Attempt:
         """Try a trigger exactly as a sampler will. Raises only what would fail every question."""
         sampler = TriggerSampler(self.llm, [trigger], expect=self.expect, style=self.style)
-        drawing = sampler.start(example.question, seed=self.seed, top_up=False, keep=["refused"])
+        drawing = sampler.start(example.prompt, seed=self.seed, top_up=False, keep=["refused"])
         drawn = await drawing.fill(1)
         self.jobs.note(failure := next(failed_calls(drawing.so_far()), None))
         if failure is None:
             candidate = drawn[0] if drawn else Candidate()
-            right = await self.expect.is_correct(candidate.answer, example.gold, example.question)
+            right = await is_right(candidate.answer, example, self.expect)
             return Attempt(candidate, right, 1 + ("follow_up" in candidate.meta))
         # Raising cancels the calls in flight. Those that a budget has admitted are paid for.
         if ends_all_jobs(failure) and not isinstance(error_behind(failure), BudgetExceededError):

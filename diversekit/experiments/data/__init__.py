@@ -2,6 +2,6 @@
 
 from .benchmarks import BENCHMARKS
 from .examples import Examples
-from .load import load_examples, load_training
+from .load import Data, load_examples, load_training
 
-__all__ = ["BENCHMARKS", "Examples", "load_examples", "load_training"]
+__all__ = ["BENCHMARKS", "Data", "Examples", "load_examples", "load_training"]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..._types.example import Example
-from ..._util.rows import json_rows
+from ..._util.rows import RowReader
 from ..._util.storage import StrPath, file_errors, write_atomically
 from ...answers import AnswerFormat, ChoiceAnswer, NumberAnswer, TextAnswer, YesNoAnswer
 from ...errors import StorageError
@@ -82,7 +82,8 @@ class Benchmark:
     train: PinnedFile | None = None
 
     def read(self, file: PinnedFile, folder: StrPath | None) -> list[Example]:
-        return [self.parse(row.fields) for row in json_rows(file.read(folder), file.path)]
+        rows = [row.fields for row in RowReader().json_rows(file.read(folder), file.path)]
+        return [self.parse(row).model_copy(update={"row": row}) for row in rows]
 
 
 def _pinned(path: str, url: str = "") -> PinnedFile:

@@ -1,34 +1,51 @@
-"""Rows of a user's file to examples, whatever the columns are called."""
+"""A row of the user's data to an example, whatever its columns are called."""
 
+import ast
 import json
-import math
 import re
 import string
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import takewhile
-from typing import Any
+from itertools import count, takewhile
+from typing import Any, NamedTuple
 
 from ..._types.example import Example
+from ..._types.messages import Message, as_messages, question_of, rewrite_question, text_of
 from ..._util.export import plain
-from ..._util.rows import QUESTION_KEYS, Row, column_key
-from ...errors import StorageError
-from .examples import with_options
+from ..._util.rows import QUESTION_KEYS, Row, column_key, is_chat, named
+from ...errors import ConfigError, StorageError
+from .examples import shuffle_key, with_options
+from .options import Options, listed_options
 
+_QUESTION = (*QUESTION_KEYS, "message", "conversation")
+_SYSTEM = ("system", "systemprompt", "systemmessage")
 _GOLD = (
     *("gold", "goldanswer", "finalanswer", "correctanswer", "expectedanswer", "answerkey"),
     *("answer", "groundtruth", "expectedoutput", "expected", "target", "correct", "label"),
-    *("solution", "a"),
+    *("solution", "a", "bestanswer", "ideal", "answerindex", "answeridx"),
 )
+_ALSO_RIGHT = re.compile(r"(?i)(correct|accepted|acceptable)[ _-]?answers|(answer[ _-]?)?aliases")
+_WRONG = re.compile(r"(incorrectanswer|wronganswer|distractor)(\d*)")
 _RATIONALE = ("rationale", "solution", "explanation", "reasoning")
 _CONTEXT = ("context", "passage", "body", "input")
-_OPTIONS = ("choice", "option")
-_OPTION_COLUMNS = [
-    (letter, *(f"{prefix}{end}" for prefix in _OPTIONS for end in (letter, number)))
-    for number, letter in enumerate(string.ascii_lowercase, 1)
-]
+_OPTIONS = ("choice", "option", "ending", "answerchoice")
 _NO_VALUE = re.compile(r"(?i)|nan|null|n/a|#[a-z/0]+[!?]|#n/a")
+# A text, or the end of an object, with no comma after it; or the wrapping of a NumPy array.
+_NUMPY = re.compile(
+    r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\})(\s++(?=['"{]))?|array(?=\()|,\s*dtype=[^)]*"""
+)
+
+
+class Entry(NamedTuple):
+    """An example whose gold is still as the row wrote it, since the other rows help to read it."""
+
+    row: Row
+    example: Example
+    options: Options | None
+
+    def with_golds(self, golds: list[Any]) -> "Entry":
+        update = {"gold": golds[0] if golds else None, "also_right": golds[1:]}
+        return self._replace(example=self.example.model_copy(update=update))
 
 
 @dataclass(frozen=True)
@@ -43,128 +60,144 @@ class Columns:
 
     @property
     def _question_keys(self) -> tuple[str, ...]:
-        return (column_key(self.question),) if self.question else QUESTION_KEYS
+        return (column_key(self.question),) if self.question else _QUESTION
 
-    def example(self, row: Row) -> Example:
-        fields = self._fields(row)
-        question = _take(fields, self._question_keys)
-        if not isinstance(question, str) or not question:
-            raise StorageError(
-                f"{row.place}: no question in {row.fields!r:.120}. It must be text, under the "
-                "name 'question' or the one passed as question= (--question-column)."
-            )
-        options = _options(fields, row.place)
+    def entry(self, row: Row) -> Entry:
+        if isinstance(row.fields, Example):
+            return Entry(row, row.fields, None)
+        columns: dict[str, Any] = plain(named(row.fields, self.question or "question"))
+        others = [t for t in columns if t != self.gold and _ALSO_RIGHT.fullmatch(t.strip())]
+        also_right = [gold for title in others for gold in _several(columns[title])]
+        fields = self._by_key({t: value for t, value in columns.items() if t not in others})
+        question, messages, reply = _asked(_take(fields, self._question_keys), row)
+        options = _options(fields)
         gold = _take(fields, (column_key(self.gold),) if self.gold else _GOLD)
         rationale = _take(fields, _RATIONALE)
-        if gold is not None and _NO_VALUE.fullmatch(str(gold)):
-            gold = None
-        if self.gold and gold is None:
-            raise StorageError(f"{row.place}: no gold answer under {self.gold!r}.")
+        if gold is None or _NO_VALUE.fullmatch(str(gold)):
+            if self.gold:
+                raise StorageError(f"no gold answer under {self.gold!r}.")
+            gold = also_right[0] if also_right else reply
         if isinstance(gold, str) and "\n#### " in gold:  # GSM8K's layout.
             rationale, _, gold = gold.rpartition("\n#### ")
         if context := _take(fields, _CONTEXT):
             parts = context if isinstance(context, list) else [context]
             question = "\n\n".join(map(str, [*parts, question]))
+        if not (options or also_right or gold is None) and (wrong := _wrong_answers(fields)):
+            right = str(gold)
+            texts = sorted({right, *wrong}, key=lambda text: shuffle_key(text, question))
+            options, gold = Options(texts), string.ascii_uppercase[texts.index(right)]
         if options:
-            question = with_options(question, options)
-            gold = None if gold is None else gold_letter(gold, options, row.place)
-        whole = plain(row.fields) if isinstance(row.fields, dict) else {}
-        return Example(
-            question=question, gold=gold, rationale=str(rationale or "") or None, row=whole
+            question = with_options(question, options.texts)
+        if messages and question != question_of(messages):
+            messages = rewrite_question(messages, lambda _: question)
+        system = _take(fields, _SYSTEM)
+        has_system = any(m["role"] == "system" and text_of(m).strip() == system for m in messages)
+        example = Example(
+            question=question,
+            gold=gold,
+            rationale=str(rationale or "") or None,
+            also_right=[other for other in dict.fromkeys(also_right) if other != gold],
+            system=system if system and isinstance(system, str) and not has_system else None,
+            messages=messages,
+            row=columns if isinstance(row.fields, dict) else {},
         )
+        return Entry(row, example, options)
 
-    def _fields(self, row: Row) -> dict[str, Any]:
+    def _by_key(self, columns: dict[str, Any]) -> dict[str, Any]:
         """A row's values by `column_key`. Of columns that share one, the user's choice wins."""
-        named = row.fields if isinstance(row.fields, dict) else {"question": row.fields}
         titles: dict[str, list[str]] = {}
-        for title in named:
+        for title in columns:
             titles.setdefault(column_key(title), []).append(title)
         fields = {}
         for key, alike in titles.items():
             first, *others = [t for t in alike if t.strip() in (self.question, self.gold)] or alike
-            fields[key] = _Clash(row.place, first, others[0]) if others else named[first]
+            fields[key] = _Clash(first, others[0]) if others else columns[first]
         return fields
 
 
-class _Clash:
+class _Clash(NamedTuple):
     """Two columns under one key, which is an error only if that key is read."""
 
-    def __init__(self, place: str, title: str, other: str) -> None:
-        self.message = (
-            f"{place}: cannot tell whether to read {title!r} or {other!r}. Rename one, or pass "
-            "the right one as question= or gold= (--question-column, --gold-column)."
-        )
+    title: str
+    other: str
 
 
 def _take(fields: dict[str, Any], keys: tuple[str, ...]) -> Any:
     value = next((fields.pop(key) for key in keys if key in fields), None)
     if isinstance(value, _Clash):
-        raise StorageError(value.message)
-    if isinstance(value, float) and math.isnan(value):  # An empty cell, as pandas writes it.
-        return None
+        raise StorageError(
+            f"cannot tell whether to read {value.title!r} or {value.other!r}. Rename one, or pass "
+            "the right one as question= or gold= (--question-column, --gold-column)."
+        )
     return value.strip() if isinstance(value, str) else value
 
 
-def _options(fields: dict[str, Any], place: str) -> list[str]:
-    """Options from a list, or from columns named A, B, C or Option 1, Option 2."""
-    if listed := _take(fields, _OPTIONS):
-        return listed_options(listed, place)
-    names = [keys for keys in _OPTION_COLUMNS if fields.keys() & keys]
-    if names[:2] != _OPTION_COLUMNS[:2]:
-        return []
-    columns = takewhile(names.__contains__, _OPTION_COLUMNS)
-    cells = ["" if (cell := _take(fields, keys)) is None else str(cell) for keys in columns]
-    options = list(takewhile(bool, cells))
-    if any(cells[len(options) :]):
-        letter = string.ascii_uppercase[len(options)]
-        raise StorageError(f"{place}: option {letter} is empty, though a later one is not.")
-    return options if len(options) > 1 else []
+def unpacked(cell: Any) -> Any:
+    """The list or object in a text cell, as JSON, Python or NumPy writes it. Or else the cell."""
+    if isinstance(cell, str) and cell.startswith(("[", "{")) and cell.endswith(("]", "}")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(cell)
+        if re.match(r"[\[{\s]+['\"]", cell):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                source = _NUMPY.sub(lambda found: (found[1] or "") + "," * bool(found[2]), cell)
+                return plain(ast.literal_eval(source))
+    return cell
 
 
-def listed_options(options: Any, place: str) -> list[str]:
-    """The texts of options that one field holds, in the order of their letters."""
-    if isinstance(options, str):
-        with suppress(ValueError):
-            options = json.loads(options)
-    if isinstance(options, Mapping):
-        options = _in_order(options)
-    if not isinstance(options, list) or any(isinstance(o, dict | list) for o in options):
+def _asked(value: Any, row: Row) -> tuple[str, list[Message], str | None]:
+    """The question; the chat that it ends, if any; and the reply that the chat had to it."""
+    messages, reply = [], None
+    if is_chat(chat := unpacked(value)):
+        try:
+            messages = as_messages(chat)
+        except ConfigError as error:
+            raise StorageError(str(error)) from None
+        if messages[-1]["role"] == "assistant":
+            reply = text_of(messages.pop()).strip() or None
+        value = question_of(messages)
+    if not isinstance(value, str) or not value.strip():
         raise StorageError(
-            f"{place}: options must be a JSON list of texts, or columns named A, B, C, not "
-            f"{options!r:.80}."
+            f"no question in {row.fields!r:.120}. It must be text or a chat, under the name "
+            "'question' or the one passed as question= (--question-column)."
         )
-    texts = [str(option).strip() for option in options]
-    bare = [re.sub(rf"^\(?{chr(65 + i)}[).:]\s*", "", text) for i, text in enumerate(texts)]
-    return bare if all(map(str.__ne__, bare, texts)) else texts
+    return value, messages, reply
 
 
-def _in_order(options: Mapping[str, Any]) -> Any:
-    """From `{"A": "oak"}`, or from `{"label": ["A"], "text": ["oak"]}`."""
-    texts = options.get("text", list(options.values()))
-    labels = options.get("label") if "text" in options else list(options)
-    if isinstance(texts, list) and isinstance(labels, list):
-        letters = [str(label).upper() for label in labels]
-        if sorted(letters) == list(string.ascii_uppercase[: len(texts)]):
-            return [texts[letters.index(letter)] for letter in sorted(letters)]
-    return texts
+def _several(cell: Any) -> list[str]:
+    """The answers in a list, or in a text that parts them with semicolons."""
+    listed = unpacked(cell)
+    answers = listed if isinstance(listed, list) else str("" if cell is None else cell).split(";")
+    return [text for answer in answers if (text := str(answer).strip())]
 
 
-def gold_letter(gold: object, options: list[str], place: str) -> str:
-    """The letter of the option that `gold` names, by its letter or by its text."""
-    letters = list(string.ascii_uppercase[: len(options)])
-    texts = [option.casefold() for option in options[: len(letters)]]
-    text = str(gold).casefold()
-    by_text = letters[texts.index(text)] if text in texts else None
-    if (letter := text.strip("().").upper()) in letters:
-        if by_text in (None, letter) or gold == letter:
-            return letter
-        raise StorageError(
-            f"{place}: the gold {gold!r} is the letter of option {letter} and the text of option "
-            f"{by_text}. Write the right option's letter as a capital."
-        )
-    if by_text and not (type(gold) is int and 0 <= gold <= len(options)):
-        return by_text
-    raise StorageError(
-        f"{place}: the gold {gold!r:.80} is not clearly an option's letter or its text. An index "
-        "could count from 0 or from 1, so write the letter."
+def _wrong_answers(fields: dict[str, Any]) -> list[str]:
+    """From a list of wrong answers, or from numbered columns of them."""
+    wrong = []
+    for found in filter(None, map(_WRONG.fullmatch, list(fields))):
+        cell = _take(fields, (found[0],))
+        if found[2]:
+            wrong.append(cell)
+        elif isinstance(listed := unpacked(cell), list):
+            wrong += listed
+    texts = [text for answer in wrong if answer is not None and (text := str(answer).strip())]
+    return texts[: len(string.ascii_uppercase) - 1]
+
+
+def _options(fields: dict[str, Any]) -> Options | None:
+    """From a list, or from columns named A, B, C or Option 1, Option 2, which may start at 0."""
+    if (listed := unpacked(_take(fields, _OPTIONS))) and (options := listed_options(listed)).texts:
+        return options
+    first = 0 if any(f"{prefix}0" in fields for prefix in _OPTIONS) else 1
+    names = (
+        (letter, f"answer{letter}", *(f"{p}{end}" for p in _OPTIONS for end in (letter, number)))
+        for letter, number in zip(string.ascii_lowercase, count(first))
     )
+    columns = list(takewhile(lambda keys: fields.keys() & keys, names))
+    if len(columns) < 2:
+        return None
+    cells = ["" if (cell := _take(fields, keys)) is None else str(cell) for keys in columns]
+    texts = list(takewhile(bool, cells))
+    if any(cells[len(texts) :]):
+        letter = string.ascii_uppercase[len(texts)]
+        raise StorageError(f"option {letter} is empty, though a later one is not.")
+    return Options(texts) if len(texts) > 1 else None

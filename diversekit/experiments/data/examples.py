@@ -10,12 +10,14 @@ from ..._types.example import Example
 from ...answers.format import AnswerFormatLike, as_format
 from ...answers.registry import FORMATS
 from ...ddprompt.fit.fitting import identity
-from ...errors import ConfigError, check_count
+from ...errors import ConfigError, MissingExtraError, check_count
 
 _GOLD_PATTERNS = {
     "number": r"[-+−]?[$€£]?((\d{1,3}(,\d{3})+|\d+)(\.\d+)?|\.\d+)(/\d+|[eE][-+]?\d+)?%?\.?",
     "yesno": r"(?i)(yes|no|true|false)\.?",
     "choice": r"\(?[A-Ja-j][).]?",
+    "math": r"(?s).*(\\([dt]?frac|sqrt|pi|infty|text|left|begin|boxed|cdot|times|pm|cup|l[eo]g?)"
+    r"(?![a-z])|[\w)}]\^[-\w{(\\]|sqrt\(|√|\dπ).*",
 }
 
 
@@ -26,6 +28,7 @@ class Examples(list[Example]):
         name: The benchmark's or the file's name.
         expect: The answer format that suits the golds, or `None` without golds.
         places: The file and line of each question, for error messages.
+        skipped: Where each row that `skip_bad` left out was, and what was wrong with it.
     """
 
     def __init__(
@@ -35,19 +38,27 @@ class Examples(list[Example]):
         name: str = "questions",
         expect: AnswerFormatLike | None = None,
         places: Mapping[str, str] | None = None,
+        skipped: Sequence[str] = (),
     ) -> None:
         super().__init__(examples)
         self.name = name
         if expect is None and (kind := common_kind(self)):
-            expect = FORMATS[kind]()
+            try:
+                expect = FORMATS[kind]()
+            except MissingExtraError as error:
+                raise MissingExtraError(
+                    f"The golds are formulas. {error}. Or compare them as text, with "
+                    "expect=TextAnswer() (--expect text)."
+                ) from error
         self.expect = None if expect is None else as_format(expect)
         self.places = places or {}
+        self.skipped = list(skipped)
 
     def sample(self, count: int, *, seed: int = 0) -> "Examples":
         """At most `count` examples at random, in their order. A larger sample holds a smaller."""
         check_count("The number of questions", count)
-        ranked = sorted(range(len(self)), key=lambda i: shuffle_key(self[i].question, seed))
-        return self._like(self[i] for i in sorted(ranked[:count]))
+        ranked = sorted(range(len(self)), key=lambda i: shuffle_key(self[i].prompt, seed))
+        return self.like(self[i] for i in sorted(ranked[:count]))
 
     def split(self, *, share: float = 0.3, seed: int = 0) -> tuple["Examples", "Examples"]:
         """A training part with `share` of the questions, and a test part with the rest.
@@ -63,8 +74,8 @@ class Examples(list[Example]):
             )
         training = set(sorted(questions, key=lambda q: shuffle_key(q, f"split {seed}"))[:count])
         return (
-            self._like(example for example in self if identity(example) in training),
-            self._like(example for example in self if identity(example) not in training),
+            self.like(example for example in self if identity(example) in training),
+            self.like(example for example in self if identity(example) not in training),
         )
 
     def fingerprint(self) -> dict[str, object]:
@@ -75,11 +86,17 @@ class Examples(list[Example]):
             contents.update(ascii(parts).encode())
         return {"count": len(self), "sha256": contents.hexdigest()}
 
-    def _like(self, examples: Iterable[Example]) -> "Examples":
-        return Examples(examples, name=self.name, expect=self.expect, places=self.places)
+    def like(
+        self, examples: Iterable[Example], expect: AnswerFormatLike | None = None
+    ) -> "Examples":
+        """Other examples under the same name and, unless one is given, answer format."""
+        expect = expect or self.expect
+        return Examples(
+            examples, name=self.name, expect=expect, places=self.places, skipped=self.skipped
+        )
 
 
-def shuffle_key(text: str, seed: object) -> bytes:
+def shuffle_key(text: object, seed: object) -> bytes:
     """Sorting by this shuffles alike on every machine and Python version."""
     return hashlib.sha256(ascii((seed, text)).encode()).digest()
 
@@ -95,6 +112,9 @@ def common_kind(examples: Iterable[Example]) -> str | None:
     kinds = Counter(kind_of(e.gold) for e in examples if e.gold is not None)
     if not kinds:
         return None
+    # Where some answers are formulas, others are numbers, and the rest such as "(1, 2)" or "x+1".
+    if kinds["math"] and kinds["math"] + kinds["number"] >= 0.5 * kinds.total():
+        return "math"
     kind, count = kinds.most_common(1)[0]
     return kind if count >= 0.75 * kinds.total() else "text"
 

@@ -1,40 +1,37 @@
-"""`load_examples`: a benchmark, or a user's own file of questions, checked row by row."""
+"""`load_examples`: a benchmark, or the user's own questions, checked row by row."""
 
-import io
-import re
-from functools import partial
+import logging
+import os
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias, get_args
 
 from ..._types.example import Example
-from ..._util.rows import (
-    JSON_SUFFIXES,
-    LINE_SUFFIXES,
-    TABLE_SUFFIXES,
-    Row,
-    json_rows,
-    line_rows,
-    table_rows,
-)
-from ..._util.storage import StrPath, file_errors, read_text
-from ...answers import NumberAnswer
+from ..._util.rows import RowReader, check_size, refuse
+from ..._util.storage import StrPath
 from ...answers.format import AnswerFormatLike
 from ...errors import ConfigError, StorageError
 from .benchmarks import BENCHMARKS
 from .columns import Columns
-from .examples import Examples, common_kind, kind_of
+from .entries import Interpreter
+from .examples import Examples
+from .options import GoldAs
+
+Data: TypeAlias = StrPath | Iterable[Any]
+"""A benchmark's name, a file, a DataFrame, a data set, or examples, texts, chats or dicts."""
 
 _QUICKSTART = Path(__file__).with_name("quickstart.jsonl")
+_ADVICE = (
+    "Pass the question column's name as question= (--question-column). Without a header, name the "
+    "columns in order, as in columns=['question', 'A', 'B', 'answer'] (--columns "
+    "question,A,B,answer)"
+)
 
-_ADVICE = "Name a column 'question', pass its name as question= (--question-column)"
-
-_COMMA_NUMBER = re.compile(r"-?(\d{1,3}([.\s]\d{3})+|\d+)(,\d+)?")
-_DECIMAL_COMMA = re.compile(r"-?[\d.]+,(\d{1,2}|\d{4,})")
-_AMBIGUOUS_NUMBER = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+logger = logging.getLogger("diversekit")
 
 
 def load_examples(
-    source: StrPath,
+    source: Data,
     *,
     split: Literal["train", "test", "all"] | None = None,
     limit: int | None = None,
@@ -42,23 +39,32 @@ def load_examples(
     folder: StrPath | None = None,
     question: str | None = None,
     gold: str | None = None,
+    gold_as: GoldAs | None = None,
+    columns: Sequence[str] | str | None = None,
     expect: AnswerFormatLike | None = None,
+    skip_bad: bool = False,
     encoding: str = "utf-8",
 ) -> Examples:
-    """Load a benchmark by name, or a CSV, TSV, JSON, JSON Lines or text file.
+    """Load a benchmark by name, or your own questions.
 
     Args:
-        source: A file, `"quickstart"`, or a benchmark: `singleeq`, `addsub`, `multiarith`, `aqua`,
-            `gsm8k`, `svamp`, `csqa`, `strategyqa`, `coin_flip`, `last_letters`, `date`, `tracking`.
-        split: By default a benchmark's test part, or the whole of a file. GSM8K has a training
+        source: A CSV, TSV, JSON, JSON Lines or text file, which may be gzipped; a Parquet or xlsx
+            file; a DataFrame; one split of a Hugging Face data set; a list of rows;
+            `"quickstart"`; or a benchmark: `singleeq`, `addsub`, `multiarith`, `aqua`, `gsm8k`,
+            `svamp`, `csqa`, `strategyqa`, `coin_flip`, `last_letters`, `date`, `tracking`.
+        split: By default a benchmark's test part, or the whole of your data. GSM8K has a training
             part of its own. Elsewhere it is a fixed 30% of the questions, whatever the `seed`.
-        limit: Take a random sample of at most this many.
+        limit: Take a random sample of at most this many. A larger one holds a smaller one.
         seed: Chooses that sample.
         folder: Read benchmarks from here instead of downloading them.
         question: The question's column, if it has an unusual name.
         gold: The gold answer's column, if it has an unusual name.
+        gold_as: Whether a gold that is a number is an option's `"text"`, or its place counted from
+            0 or 1: `"index0"` or `"index1"`. Needed only where the golds fit several readings.
+        columns: The names of the columns, in order, for a table without a header.
         expect: How answers are read. By default the golds decide: numbers, option letters, yes
-            and no, or short text.
+            and no, mathematics, or short text.
+        skip_bad: Leave out bad rows, and list them in the result's `skipped`.
         encoding: The file's encoding.
 
     Raises:
@@ -66,15 +72,19 @@ def load_examples(
     """
     if split not in (None, "train", "test", "all"):
         raise ConfigError(f"split must be 'train', 'test' or 'all', not {split!r}.")
+    if gold_as not in (None, *get_args(GoldAs)):
+        raise ConfigError(f"gold_as must be one of {get_args(GoldAs)}, not {gold_as!r}.")
     if isinstance(source, str) and source.lower() in BENCHMARKS:
         examples = _benchmark(source.lower(), split or "test", folder, expect)
+    elif isinstance(source, Examples):
+        examples = _part(source.like(source, expect), split or "all")
     else:
-        path = _QUICKSTART if source == "quickstart" else Path(source).expanduser()
-        if not path.suffix and not path.is_file():
-            raise StorageError(
-                f"{source} is neither a file nor one of: quickstart, {', '.join(BENCHMARKS)}."
-            )
-        examples = _part(read_file(path, Columns(question, gold), encoding, expect), split or "all")
+        skipped: list[StorageError] = []
+        names, on_bad = Columns(question, gold), skipped.append if skip_bad else refuse
+        titles = columns.split(",") if isinstance(columns, str) else columns
+        reader = RowReader(names.is_question, _ADVICE, encoding, titles, on_bad)
+        own = _own(source, reader, Interpreter(names, expect, gold_as, on_bad), skipped)
+        examples = _part(own, split or "all")
     return examples if limit is None else examples.sample(limit, seed=seed)
 
 
@@ -102,80 +112,39 @@ def _part(examples: Examples, split: str) -> Examples:
     return train if split == "train" else test
 
 
-def read_file(
-    path: Path, columns: Columns, encoding: str, expect: AnswerFormatLike | None
+def _own(
+    source: Data, reader: RowReader, interpreter: Interpreter, skipped: list[StorageError]
 ) -> Examples:
-    suffix, name, separator = path.suffix.lower(), str(path), None
-    if suffix not in TABLE_SUFFIXES + JSON_SUFFIXES + LINE_SUFFIXES:
-        raise StorageError(f"Cannot read {name}: save it as .csv, .tsv, .json, .jsonl or .txt.")
-    with file_errors(path, "read"):
-        text = read_text(path, encoding)
-        lines = partial(io.StringIO, text)
-        if suffix in TABLE_SUFFIXES:
-            table, separator = table_rows(lines, name, columns.is_question, _ADVICE)
-            rows = list(table)
-        else:
-            rows = (
-                json_rows(text, name) if suffix in JSON_SUFFIXES else list(line_rows(lines(), name))
-            )
-        found = [columns.example(row) for row in rows]
-    if not found:
-        raise StorageError(f"{name} holds no questions.")
-    if suffix in TABLE_SUFFIXES and re.fullmatch(r"(grand )?total:?|sum", found[-1].question, re.I):
-        raise StorageError(f"{rows[-1].place}: this is a total, not a question. Delete the row.")
-    if isinstance(expect, NumberAnswer | None):
-        decimal_commas = any(_DECIMAL_COMMA.fullmatch(str(example.gold)) for example in found)
-        if separator == ";" or (decimal_commas and expect):
-            found = _with_decimal_points(found, rows)
-    if expect is None:
-        _refuse_unclear_golds(found, rows)
-    if kind := common_kind(found):
-        _check_golds(found, rows, kind if expect is None else "text")
-    places = {example.question: row.place for example, row in zip(found, rows, strict=True)}
-    return Examples(found, name=path.stem, expect=expect, places=places)
-
-
-def _with_decimal_points(examples: list[Example], rows: list[Row]) -> list[Example]:
-    """Spreadsheets separate cells with semicolons where numbers are written 1.234,5."""
-    golds = [str(example.gold) for example in examples]
-    if not all(map(_COMMA_NUMBER.fullmatch, golds)):
-        return examples
-    marked = [(row, gold) for row, gold in zip(rows, golds, strict=True) if re.search("[.,]", gold)]
-    if marked and all(_AMBIGUOUS_NUMBER.fullmatch(gold) for _, gold in marked):
-        row, gold = marked[0]
-        raise StorageError(
-            f"{row.place}: the mark in {gold} could set off thousands or decimals. Write "
-            "thousands without a mark, or add a zero to the decimals."
+    path = _path(source) if isinstance(source, str | os.PathLike) else None
+    rows, expect = list(reader.rows(path or source)), interpreter.expect
+    given = [row.fields for row in rows]
+    if not path and all(
+        isinstance(x, Example) or (isinstance(x, str) and x.strip()) for x in given
+    ):
+        listed = (Example(question=x) if isinstance(x, str) else x for x in given)
+        return Examples(listed, expect=expect)
+    entries = interpreter.entries(rows)
+    if not entries:
+        raise skipped[0] if skipped else StorageError(f"{path} holds no questions.")
+    if skipped:
+        logger.warning(
+            "Skipped %d of %d rows. One of them: %s",
+            *(len(skipped), len(skipped) + len(entries), skipped[0]),
         )
-    return [
-        example.model_copy(update={"gold": re.sub(r"[.\s]", "", gold).replace(",", ".")})
-        for example, gold in zip(examples, golds, strict=True)
-    ]
+    return Examples(
+        (entry.example for entry in entries),
+        name=Path(path.name.removesuffix(".gz")).stem if path else "questions",
+        expect=expect,
+        places={entry.example.question: entry.row.place for entry in entries},
+        skipped=[str(error) for error in skipped],
+    )
 
 
-def _refuse_unclear_golds(examples: list[Example], rows: list[Row]) -> None:
-    """Read as short text, these would silently mark right answers wrong."""
-    numeric = all(re.fullmatch(r"[-\d.,\s]+", str(example.gold)) for example in examples)
-    for row, example in zip(rows, examples, strict=True):
-        if isinstance(example.gold, list | dict):
-            raise StorageError(
-                f"{row.place}: the gold {example.gold!r:.80} is not one answer. Give one, or say "
-                "how answers are read with expect=."
-            )
-        if numeric and _DECIMAL_COMMA.fullmatch(str(example.gold)):
-            raise StorageError(
-                f"{row.place}: the gold {example.gold} could be a decimal or a list. Say which "
-                "with expect= (--expect number or --expect text)."
-            )
-
-
-def _check_golds(examples: list[Example], rows: list[Row], kind: str) -> None:
-    for row, example in zip(rows, examples, strict=True):
-        if example.gold is None:
-            raise StorageError(f"{row.place}: no gold answer, though other rows have one.")
-        if kind not in ("text", kind_of(example.gold)):
-            raise StorageError(
-                f"{row.place}: the gold {example.gold!r:.80} is not of the kind "
-                f"{kind!r}, as the others are. Correct it, or say how answers are read "
-                "with expect= (--expect)."
-            )
+def _path(source: StrPath) -> Path:
+    path = _QUICKSTART if source == "quickstart" else Path(source).expanduser()
+    if not os.path.isfile(path):
+        raise StorageError(
+            f"{source!s:.200} is neither a file nor one of: quickstart, {', '.join(BENCHMARKS)}."
+        )
+    check_size(path, os.path.getsize(path))
+    return path
