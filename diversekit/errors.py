@@ -1,6 +1,6 @@
 """The errors that diversekit raises, and how much of the work each one ends.
 
-`NoCandidatesError`, `SelectionError` and `FitError` carry results, and stand beside those.
+The errors that carry results, such as `NoCandidatesError`, stand beside those.
 """
 
 from typing import ClassVar, Literal, TypeAlias

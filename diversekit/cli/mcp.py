@@ -4,7 +4,7 @@ import click
 
 from ..integrations.mcp import DEFAULT_MAX_N, mcp_server
 from ..llm import LLM
-from .options import model_options
+from .options import agreement_option, models_options, spare_option
 
 
 @click.command()
@@ -15,7 +15,14 @@ from .options import model_options
     show_default=True,
     help="The most responses that one tool call may ask for.",
 )
-@model_options
-def mcp(llm: LLM, max_n: int) -> None:
-    """Serve diverse responses and voted answers to an MCP client, over stdio."""
-    mcp_server(llm, max_n=max_n).run("stdio")
+@agreement_option
+@spare_option
+@models_options
+def mcp(
+    llms: list[LLM], max_n: int, agreement: float | tuple[float, ...] | None, spare: int | None
+) -> None:
+    """Serve diverse responses and voted answers to an MCP client, over stdio.
+
+    With several -m, a vote is a cascade through them.
+    """
+    mcp_server(llms, max_n=max_n, agreement=agreement, spare=spare).run("stdio")

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -15,13 +16,20 @@ from .output import logging_to_stderr, note
 DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
 KEY_VARIABLE = "DIVERSEKIT_API_KEY"
 
+
+class _ModelName(click.types.StringParamType):
+    envvar_list_splitter = "\n"  # The name of a folder may have spaces.
+
+
 _MODEL_OPTIONS = (
     click.option(
         "--model",
         "-m",
+        type=_ModelName(),
+        multiple=True,
         envvar="DIVERSEKIT_MODEL",
         show_envvar=True,
-        help=f"A LiteLLM model name, or local/ID. By default {DEFAULT_MODEL}.",
+        help=f"A LiteLLM model name, NAME@URL, or local/ID. By default {DEFAULT_MODEL}.",
     ),
     click.option(
         "--api-base",
@@ -67,39 +75,73 @@ seed_option = click.option("--seed", type=int, help="Makes the draws repeatable.
 dry_run_option = click.option(
     "--dry-run", is_flag=True, help="Count the requests and the dollars, and send nothing."
 )
+spare_option = click.option(
+    "--spare",
+    type=click.IntRange(min=0),
+    help="Race: keep this many more replies in flight, and cancel those not needed.",
+)
+agreement_option = click.option(
+    "--agreement",
+    type=click.FloatRange(0, 1),
+    multiple=True,
+    # One number holds for every stage that hands over, as it does in `Cascade`.
+    callback=lambda context, option, given: given[0] if len(given) == 1 else given or None,
+    help="With several -m, the share of replies that must agree, or the next model is asked. By "
+    "default 1. Give one for each model to let the last decline.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 
-def model_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the options that describe a model, and pass the command the `llm` that they describe."""
+def models_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that describe models, and pass the command the `llms`, one for each `-m`.
+
+    They have the same settings, and share one budget.
+    """
 
     @functools.wraps(command)
-    def with_llm(
-        model: str | None, api_base: tuple[str, ...], param: tuple[str, ...], **rest: Any
+    def with_llms(
+        model: tuple[str, ...], api_base: tuple[str, ...], param: tuple[str, ...], **rest: Any
     ) -> None:
-        click.get_current_context().with_resource(
-            logging_to_stderr(rest.pop("verbose"), rest["batch"])
-        )
+        batch = rest.pop("batch")
+        click.get_current_context().with_resource(logging_to_stderr(rest.pop("verbose"), batch))
         if api_base and not model:
             raise click.UsageError("--api-base needs --model, such as hosted_vllm/Qwen/Qwen3-4B.")
         settings = {name: value for name in _SETTINGS if (value := rest.pop(name)) is not None}
         limits = {unit: rest.pop(f"budget_{unit}") for unit in ("usd", "tokens", "calls")}
-        llm = LLM(
-            model or DEFAULT_MODEL,
-            api_base=api_base or None,
-            api_key=os.environ.get(KEY_VARIABLE) if api_base else None,
-            batch=rest.pop("batch"),
-            budget=Budget(**limits) if any(x is not None for x in limits.values()) else None,
-            **settings | dict(map(_parameter, param)),
-        )
+        budget = Budget(**limits) if any(x is not None for x in limits.values()) else None
+        llms = []
+        for given in model or [DEFAULT_MODEL]:
+            name, *own_base = re.split("@(?=https?://)", given)
+            base = tuple(own_base) or api_base
+            llm = LLM(
+                name,
+                api_base=base or None,
+                api_key=os.environ.get(KEY_VARIABLE) if base else None,
+                batch=batch,
+                budget=budget,
+                **settings | dict(map(_parameter, param)),
+            )
+            llms.append(llm)
         if not model:
             note(f"No --model, so running {DEFAULT_MODEL}. Its first use downloads 3.4 GB.")
-        command(llm=llm, **rest)
+        command(llms=llms, **rest)
 
-    decorated: Callable[..., None] = with_llm
+    decorated: Callable[..., None] = with_llms
     for option in reversed(_MODEL_OPTIONS):
         decorated = option(decorated)
     return decorated
+
+
+def model_options(command: Callable[..., None]) -> Callable[..., None]:
+    """`models_options` for a command that takes one `llm`."""
+
+    @functools.wraps(command)
+    def with_llm(llms: list[LLM], **rest: Any) -> None:
+        if len(llms) > 1:
+            raise click.UsageError(f"This command takes one --model, not {len(llms)}.")
+        command(llm=llms[0], **rest)
+
+    return models_options(with_llm)
 
 
 def _parameter(setting: str) -> tuple[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from .._types.usage import track_usage
 from .._util.export import plain
 from ..answers import AnswerFormat
 from ..ddprompt import DDPromptSampler, TriggerRouter
@@ -30,9 +31,11 @@ from ..selection import (
     Voter,
     WeightedVoter,
 )
+from ..selection.cascade import staged
+from ..selection.decision import DECLINED, answered
 from ..selection.scorers.judge import DEFAULT_RUBRIC
 from .job import Job, as_line, job_options
-from .options import model_options
+from .options import agreement_option, models_options, spare_option
 from .output import note, note_failures, one_line, print_json, printable, progress
 
 VOTERS: dict[str, Callable[[], Voter]] = {
@@ -51,7 +54,16 @@ _ROWS, _BAR, _LABEL = 10, 20, 48
 
 
 @click.command()
-@click.option("-n", type=int, help="The most samples to draw. By default 5, or the router's k.")
+@click.option(
+    "-n",
+    "sizes",
+    type=int,
+    multiple=True,
+    help="The most samples to draw. By default 5, or the router's k. With several -m, give one for "
+    "each; by default 2, and 1 for the last.",
+)
+@agreement_option
+@spare_option
 @click.option("--router", metavar="FILE", help="Ask with the triggers that `diversekit fit` chose.")
 @click.option("--stop", type=click.Choice(list(STOP_RULES)), help="By default decided.")
 @click.option("--patience", type=int, help="Stop when confident, with this setting.")
@@ -64,11 +76,13 @@ _ROWS, _BAR, _LABEL = 10, 20, 48
     "--voter", type=click.Choice(list(VOTERS)), help="By default majority, or top-score if scored."
 )
 @job_options
-@model_options
+@models_options
 def select(
-    llm: LLM,
+    llms: list[LLM],
     job: Job,
-    n: int | None,
+    sizes: tuple[int, ...],
+    agreement: float | tuple[float, ...] | None,
+    spare: int | None,
     router: str | None,
     stop: str | None,
     patience: int | None,
@@ -79,35 +93,49 @@ def select(
     reward_model: str | None,
     voter: str | None,
 ) -> None:
-    """Pick the best of several responses. With PROMPT as -, read it from standard input."""
-    sampler = _sampler(llm, router, job.expect)
-    selector = BestOfN(
-        job.grid_over(sampler) or sampler,
-        _scorer(llm, scorer, rubric, reward_model),
-        VOTERS[voter]() if voter else None,
-        _stop_rule(stop, patience, good_enough),
-        min_wave=min_wave,
-    )
+    """Pick the best of several responses. With PROMPT as -, read it from standard input.
+
+    Several -m make a cascade, which asks the next model only where the replies do not agree.
+    """
+
+    def selector_of(llm: LLM) -> BestOfN:
+        sampler = _sampler(llm, router, job.expect)
+        return BestOfN(
+            job.grid_over(sampler) or sampler,
+            _scorer(llm, scorer, rubric, reward_model),
+            VOTERS[voter]() if voter else None,
+            _stop_rule(stop, patience, good_enough),
+            min_wave=min_wave,
+            spare=spare,
+        )
+
+    stages = [*map(selector_of, llms)]
+    selector, n = staged(stages, sizes, agreement), next(iter(sizes), None)
+    expect = selector.sampler.expect
     if job.dry_run:
         job.count_calls(selector.select, n)
         return
     if job.source or job.out or job.export:
         results = job.run_many(selector.select_many, n)
-        job.deliver(results, (_line(each, sampler.expect) for each in results), "decision")
+        job.deliver(results, (_line(each, expect) for each in results), "decision")
         return
     try:
-        decision = asyncio.run(_follow(selector, llm, job, n))
+        decision = asyncio.run(_follow(selector, job, n))
     except SelectionError as error:
         for text in error.samples.texts:
             note(f"{text}\n")
         raise
-    with_answer = selector.sampler.expect is not None
+    with_answer = expect is not None
     if job.as_json:
         print_json(_as_data(decision))
     else:
         _show(decision, with_answer=with_answer)
-    _note_problems(decision, by_text=selector.voter.ranks_by == "votes" and not with_answer)
-    if decision.answer is None:
+    if decision.stage is not None:
+        for each in sorted([*decision.others, decision], key=lambda each: each.stage or 0):
+            votes = [group.votes for group in each.tally]
+            note(f"{llms[each.stage or 0].model}: votes {votes} ({each.stop_reason})")
+    _note_problems(decision, by_text=stages[0].voter.ranks_by == "votes" and not with_answer)
+    if answered(decision).answer is None:
         raise click.ClickException("No reply gave a readable answer.")
 
 
@@ -136,13 +164,13 @@ def _stop_rule(name: str | None, patience: int | None, score: float | None) -> S
     return STOP_RULES[name or "decided"]() if patience is None else Confident(patience)
 
 
-async def _follow(selector: Selector, llm: LLM, job: Job, n: int | None) -> Decision:
-    with progress("Selecting") as update:
+async def _follow(selector: Selector, job: Job, n: int | None) -> Decision:
+    with progress("Selecting") as update, track_usage() as meter:
         selecting = asyncio.create_task(
             selector.select(job.messages, n, seed=job.seed, seen=job.seen)
         )
         while (await asyncio.wait([selecting], timeout=0.2))[1]:
-            update(llm.usage.calls, llm.usage)
+            update(meter.usage.calls, meter.usage)
         return selecting.result()
 
 
@@ -158,12 +186,12 @@ def _as_data(decision: Decision) -> dict[str, Any]:
     samples = {"samples": decision.samples.candidates, "failures": decision.samples.failures}
     tally = [vars(group) | {"votes": group.votes} for group in decision.tally]
     vote = {"tally": tally, "why": decision.tally.why(), "agreement": decision.agreement}
-    return vars(decision) | samples | vote
+    return vars(decision) | samples | vote | {"others": [*map(_as_data, decision.others)]}
 
 
 def _show(decision: Decision, *, with_answer: bool) -> None:
     """The winning reply on standard output, so that it can be piped, and the tally beside it."""
-    click.echo(printable(decision.best.text))
+    click.echo(printable(decision.best.text), err=decision.stop_reason == DECLINED)
     click.echo(err=True)
     for reason in decision.tally.why():
         note(reason)

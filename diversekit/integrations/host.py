@@ -1,9 +1,10 @@
 """What the adapters share: a selector over a framework's own model, and its summary."""
 
+import asyncio
 import copy
 import uuid
 from abc import abstractmethod
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any, Generic, TypedDict, TypeVar
 
@@ -22,6 +23,8 @@ from ..samplers import DrawRequest, ParallelSampler, Sampler
 from ..samplers.repeats import Memory
 from ..samplers.styles.plain import another_step
 from ..selection import BestOfN, Decision
+from ..selection.cascade import staged
+from ..selection.decision import answered
 from ..selection.replies import as_candidate
 from ..selection.scorers.base import ScorerLike
 from ..selection.stopping import StopRuleLike
@@ -31,6 +34,7 @@ T = TypeVar("T")
 
 MAX_N = 128
 """The most candidates for one step, each of which is a request of its own."""
+_DEFAULT_N = 5
 KEY = "diversekit"
 """Where each host's metadata holds the summary."""
 
@@ -44,6 +48,9 @@ class VoteOptions(TypedDict, total=False):
     voter: VoterLike | None
     stop: StopRuleLike | None
     min_wave: int
+    spare: int | None
+    agreement: float | Sequence[float] | None
+    """As for `Cascade`. Declining raises `DeclinedError`."""
     different: bool
     """Asks for different steps, one after another, for the `scorer` to choose among."""
 
@@ -51,15 +58,17 @@ class VoteOptions(TypedDict, total=False):
 class Vote:
     """A wrapped model's settings, checked when it is wrapped and not at its first step."""
 
-    def __init__(self, n: int, options: VoteOptions) -> None:
-        check_count("n", n, most=MAX_N)
+    def __init__(self, n: int | Sequence[int] | None, options: VoteOptions, models: int) -> None:
+        self.sizes = [] if n is None else list(n) if isinstance(n, Sequence) else [n]
+        for size in self.sizes:
+            check_count("n", size, most=MAX_N)
         if unknown := options.keys() - VoteOptions.__annotations__.keys():
             known = ", ".join(VoteOptions.__annotations__)
             raise ConfigError(f"{min(unknown)!r} is not an option of a vote. They are: n, {known}.")
-        self.n = n
         # Nothing tells whether two functions choose alike, so only plain votes share a cache.
-        self.identity = f"vote of {n} {uuid.uuid4() if options else ''}"
+        self.identity = f"vote of {n or _DEFAULT_N} {uuid.uuid4() if options else ''}"
         parts: dict[str, Any] = dict(options)
+        self.agreement = parts.pop("agreement", None)
         self.different: bool = parts.pop("different", False)
         if self.different and parts.get("scorer") is None:
             raise ConfigError("different=True needs a scorer, since no step gets a second vote.")
@@ -67,6 +76,7 @@ class Vote:
         sampler.independent = not self.different
         self.selector = BestOfN(sampler, **parts)
         """Each step copies it, and puts itself in the place of the sampler."""
+        staged([self.selector] * models, self.sizes, self.agreement)
         scorer = self.selector.scorer
         if scorer and scorer.params:
             raise ConfigError(
@@ -74,17 +84,39 @@ class Vote:
                 "does not give. Use another scorer, or register_litellm."
             )
 
+    async def decide(self, steps: Sequence["HostStep[T]"]) -> tuple[T, list[T], dict[str, Any]]:
+        """The winning reply of a step on each model, all replies, and the summary of the vote."""
+        stages = [copy.copy(self.selector) for _ in steps]
+        for stage, step in zip(stages, steps, strict=True):
+            stage.sampler = step
+        # Converting a long conversation takes time, and a plain vote reads only its question.
+        first, template = steps[0], self.selector
+        plain = not (first.expect or template.scorer) and template.voter.ranks_by
+        prompt = [{"role": "user", "content": first.question()}] if plain else first.prompt()
+        seed = next((step.seed for step in steps if step.seed is not None), None)
+        selector = staged(stages, self.sizes, self.agreement)
+        try:
+            decision = await selector.select(prompt, [*self.sizes, _DEFAULT_N][0], seed=seed)
+        except FatalError:
+            if steps[-1].error is None:
+                raise
+        else:
+            winner = steps[answered(decision).stage or 0].replies[decision.best.slot]
+            return winner, [r for step in steps for r in step.replies.values()], summarize(decision)
+        raise steps[-1].error  # The host's retries and fallbacks know only its own errors.
+
 
 class HostStep(Sampler, Generic[T]):
-    """One step of an agent. An adapter says how to get a reply, and how to read it."""
+    """One step of an agent on one model. An adapter says how to get a reply and read it."""
 
     def __init__(self, vote: Vote, seed: int | None) -> None:
         super().__init__(expect=vote.selector.sampler.expect)
         self.replies: dict[int, T] = {}
         """Every reply that was paid for, by slot."""
         self._vote = vote
-        self._seed = seed
-        self._error: Exception | None = None
+        self._waiting = 0
+        self.seed = seed
+        self.error: Exception | None = None
         self.independent = not vote.different
 
     @abstractmethod
@@ -106,21 +138,8 @@ class HostStep(Sampler, Generic[T]):
     def question(self) -> str:
         """The text of the last user message."""
 
-    async def decide(self) -> tuple[T, dict[str, Any]]:
-        """The winning reply, and the summary of the vote."""
-        selector = copy.copy(self._vote.selector)
-        selector.sampler = self
-        # Converting a long conversation takes time, and a plain vote reads only its question.
-        plain = not (self.expect or selector.scorer) and selector.voter.ranks_by
-        prompt = [{"role": "user", "content": self.question()}] if plain else self.prompt()
-        try:
-            decision = await selector.select(prompt, self._vote.n, seed=self._seed)
-        except FatalError:
-            if self._error is None:
-                raise
-        else:
-            return self.replies[decision.best.slot], summarize(decision)
-        raise self._error  # The host's retries and fallbacks know only its own errors.
+    async def draws_apart(self) -> bool:
+        return self.independent
 
     async def draw(self, request: DrawRequest) -> AsyncGenerator[Candidate | Failure, None]:
         count = request.wanted or 1
@@ -132,8 +151,8 @@ class HostStep(Sampler, Generic[T]):
                     yield outcome
             if not self.replies:
                 break
-        if not self.replies:  # The host has made its own retries already.
-            raise FatalError(str(self._error))
+        if not (self.replies or self._waiting):  # The host has made its own retries already.
+            raise FatalError(f"The model raised {type(self.error).__name__}.")
 
     async def _draw_one(
         self, request: DrawRequest, key: DrawKey
@@ -142,15 +161,21 @@ class HostStep(Sampler, Generic[T]):
         salt = request.messages if read else [{"role": "user", "content": "Unread."}]
         memory = request.memo(Memory)
         note = another_step(memory.recent) if memory.texts else None
+        self._waiting += 1
         try:
-            own = await self.ask(None if key.seed is None else key.request_seed(salt), note)
+            own = await self.ask(None if self.seed is None else key.request_seed(salt), note)
+        except asyncio.CancelledError:
+            record_usage(Usage(calls=1, unmetered_calls=1, cost=None))
+            raise
         except Exception as error:
-            self._error = error
+            self.error = error
             record_usage(Usage(calls=1, unmetered_calls=1))
             # Its text stays out of the metadata, because a provider may echo a key in it.
             cause = type(error).__name__
             yield Failure(cause=cause, message=f"The model raised {cause}.")
             return
+        finally:
+            self._waiting -= 1
         self.replies[key.slot] = own
         record_usage(self.usage(own))
         candidate = as_candidate(own, key.slot)
@@ -175,6 +200,8 @@ def summarize(outcome: Decision | Samples) -> dict[str, Any]:
             "tally": [{"answer": group.answer, "votes": group.votes} for group in outcome.tally],
             "stop_reason": outcome.stop_reason,
         }
+        if outcome.stage is not None:
+            summary["stage"] = outcome.stage
         if why := outcome.tally.why():
             summary["why"] = why
         if outcome.score_failures or any(score is not None for score in outcome.scores):

@@ -15,7 +15,7 @@ from .._util.extras import require
 from .._util.sync import run_sync
 from ..errors import ConfigError
 from ..selection.replies import as_candidate
-from .host import KEY, HostStep, Vote, VoteOptions, refuse_side_effects
+from .host import KEY, MAX_N, HostStep, Vote, VoteOptions, refuse_side_effects
 
 require("langchain_core", extra="langchain")
 
@@ -51,35 +51,58 @@ class VotingChatModel(BaseChatModel):
 
     Args:
         model: The chat model to wrap, before any `bind_tools` or `with_structured_output`.
-        n: The most candidates for one step.
-        **options: `expect` as for a sampler, and `scorer`, `voter`, `stop` and `min_wave` as for
-            `BestOfN`. With `different=True`, the scorer chooses among different steps.
+            A list of models, from the cheapest up, makes a `Cascade`.
+        n: The most candidates for one step, by default 5. A cascade takes one for each model, by
+            default 2, and 1 for the last.
+        **options: `expect` as for a sampler, `agreement` as for `Cascade`, and `scorer`, `voter`,
+            `stop`, `min_wave` and `spare` as for `BestOfN`. With `different=True`, the scorer
+            chooses among different steps.
     """
 
     wrapped: BaseChatModel
     vote: Vote
+    stages: list[Runnable[Any, Any]]
+    """A cascade's models, each with the tools bound in its own way. Otherwise it is empty."""
 
-    def __init__(self, model: BaseChatModel, n: int = 5, **options: Unpack[VoteOptions]) -> None:
-        if not isinstance(model, BaseChatModel):
-            raise ConfigError(
-                f"VotingChatModel wraps a chat model, not a {type(model).__name__}. Wrap the model "
-                "itself, and call bind_tools or with_structured_output on the wrapper."
-            )
-        fields: dict[str, Any] = {name: getattr(model, name) for name in _TAKEN_OVER}
-        fields.update(wrapped=model, vote=Vote(n, options))
+    def __init__(
+        self,
+        model: BaseChatModel | Sequence[BaseChatModel],
+        n: int | Sequence[int] | None = None,
+        **options: Unpack[VoteOptions],
+    ) -> None:
+        models = list(model) if isinstance(model, list | tuple) and model else [model]
+        for each in models:
+            if not isinstance(each, BaseChatModel):
+                raise ConfigError(
+                    f"VotingChatModel wraps a chat model, not a {type(each).__name__}. Wrap the "
+                    "model itself, and call bind_tools or with_structured_output on the wrapper."
+                )
+        fields: dict[str, Any] = {name: getattr(models[0], name) for name in _TAKEN_OVER}
+        fields.update(wrapped=models[0], vote=Vote(n, options, len(models)), stages=[])
+        if len(models) > 1:  # An agent must not count on what only the first model can do.
+            fields.update(stages=models, profile=None)
         super().__init__(**fields)
 
     @property
     def model_name(self) -> str | None:
         """The wrapped model's name, by which agents choose how to ask for structured output."""
-        return getattr(self.wrapped, "model_name", None) or getattr(self.wrapped, "model", None)
+        name = getattr(self.wrapped, "model_name", None) or getattr(self.wrapped, "model", None)
+        return None if self.stages else name
 
     def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Runnable[Any, Any]:
         """Bind tools as the wrapped model does."""
-        return self._voting(self.wrapped.bind_tools(tools, **kwargs))
+        if not self.stages:
+            return self._voting(self.wrapped.bind_tools(tools, **kwargs))
+        stages = [model.bind_tools(tools, **kwargs) for model, _ in self._models({})]
+        return self.model_copy(update={"stages": stages})
 
     def with_structured_output(self, *args: Any, **kwargs: Any) -> Runnable[Any, Any]:
-        """Ask for structured output as the wrapped model does, and parse only the winner."""
+        """Ask for structured output as the wrapped model does, and parse only the winner.
+
+        A cascade asks for a tool call, which one parser can read from any of its models.
+        """
+        if self.stages:
+            return super().with_structured_output(*args, **kwargs)
         return self._voting(self.wrapped.with_structured_output(*args, **kwargs))
 
     def get_num_tokens(self, text: str) -> int:
@@ -107,7 +130,7 @@ class VotingChatModel(BaseChatModel):
         run_manager: object = None,
         **kwargs: Any,
     ) -> ChatResult:
-        return await _Step(self.vote, self.wrapped, messages, stop, kwargs).result()
+        return await self._decide(messages, stop, kwargs)
 
     def _generate(
         self,
@@ -117,12 +140,36 @@ class VotingChatModel(BaseChatModel):
         **kwargs: Any,
     ) -> ChatResult:
         # The model's async client may be missing, or tied to another event loop.
-        threads = ThreadPoolExecutor(self.vote.n, thread_name_prefix="diversekit-step")
+        threads = ThreadPoolExecutor(2 * MAX_N, thread_name_prefix="diversekit-step")
         try:
-            step = _Step(self.vote, self.wrapped, messages, stop, kwargs, threads)
-            return run_sync(step.result())
+            return run_sync(self._decide(messages, stop, kwargs, threads))
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
+
+    async def _decide(
+        self,
+        messages: list[BaseMessage],
+        stop: list[str] | None,
+        kwargs: dict[str, Any],
+        threads: Executor | None = None,
+    ) -> ChatResult:
+        """The winner, with the usage of all."""
+        models = self._models(kwargs)
+        steps = [_Step(self.vote, model, messages, stop, own, threads) for model, own in models]
+        winner, replies, summary = await self.vote.decide(steps)
+        if usages := [reply.usage_metadata for reply in replies if reply.usage_metadata]:
+            winner.usage_metadata = functools.reduce(add_usage, usages)
+        winner.response_metadata[KEY] = summary
+        return ChatResult(generations=[ChatGeneration(message=winner)])
+
+    def _models(self, kwargs: dict[str, Any]) -> list[tuple[Any, dict[str, Any]]]:
+        """Each chat model, with the arguments of its call."""
+        return [
+            (each.bound, {**each.kwargs, **kwargs})
+            if isinstance(each, RunnableBinding)
+            else (each, kwargs)
+            for each in self.stages or [self.wrapped]
+        ]
 
     async def _astream(self, *args: Any, **kwargs: Any) -> AsyncIterator[ChatGenerationChunk]:
         yield _as_chunk(await self._agenerate(*args, **kwargs))
@@ -135,7 +182,8 @@ class VotingChatModel(BaseChatModel):
 
     def _get_llm_string(self, stop: list[str] | None = None, **kwargs: Any) -> str:
         """The cache key, which keeps a vote apart from a single reply and from other votes."""
-        return f"{self.vote.identity} {self.wrapped._get_llm_string(stop, **kwargs)}"
+        models = (model._get_llm_string(stop, **own) for model, own in self._models(kwargs))
+        return " ".join([self.vote.identity, *models])
 
     @property
     def _llm_type(self) -> str:
@@ -160,17 +208,9 @@ class _Step(HostStep[AIMessage]):
         self._model = model
         self._messages = messages
         self._kwargs: dict[str, Any] = kwargs | {"stop": stop, "run_manager": None}
-        self._kwargs.pop("stream", None)
+        for name in ("stream", "ls_structured_output_format"):  # These are for the wrapper.
+            self._kwargs.pop(name, None)
         self._threads = threads
-
-    async def result(self) -> ChatResult:
-        """The winner, with the usage of all."""
-        winner, summary = await self.decide()
-        usages = [reply.usage_metadata for reply in self.replies.values() if reply.usage_metadata]
-        if usages:
-            winner.usage_metadata = functools.reduce(add_usage, usages)
-        winner.response_metadata[KEY] = summary
-        return ChatResult(generations=[ChatGeneration(message=winner)])
 
     async def ask(self, seed: int | None, note: str | None) -> AIMessage:
         settings: dict[str, Any] = {"cache": False}

@@ -14,7 +14,8 @@ from .._types.messages import Message
 from .._types.samples import Samples
 from .._util.sync import run_sync
 from ..samplers import NoCandidatesError, Sampler
-from ..selection import Decision, Selector
+from ..selection import Decision, DeclinedError, Selector
+from ..selection.decision import answered
 from .host import KEY, refuse_side_effects, summarize
 
 PROVIDER = "diversekit"
@@ -30,6 +31,7 @@ _ERRORS: dict[type[Exception], tuple[Any, int]] = {
     errors.RequestRejectedError: (litellm.BadRequestError, 400),
     errors.AuthError: (litellm.AuthenticationError, 401),
     errors.ModelNotFoundError: (litellm.NotFoundError, 404),
+    DeclinedError: (litellm.UnprocessableEntityError, 422),
     errors.BudgetExceededError: (litellm.RateLimitError, 429),
     errors.QuotaError: (litellm.RateLimitError, 429),
     errors.LLMError: (litellm.ServiceUnavailableError, 503),
@@ -87,7 +89,7 @@ class Handler(litellm.CustomLLM):  # type: ignore[misc]
                     f"{name!r} picks one reply, so it cannot give n={choices}. Register a sampler "
                     "for several, or pass n to register_litellm for the size of the vote."
                 )
-            return await pipeline.select(messages, n, seed=seed, params=params)
+            return answered(await pipeline.select(messages, n, seed=seed, params=params))
         except NoCandidatesError as error:
             return _cut_off(error)
 

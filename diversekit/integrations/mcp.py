@@ -1,8 +1,8 @@
 """An MCP server with two tools: different responses, and a voted answer."""
 
 import functools
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -13,7 +13,8 @@ from ..answers.registry import FORMATS
 from ..errors import DiversekitError, check_count
 from ..llm import LLM
 from ..samplers import EnumerationSampler, ParallelSampler
-from ..selection import SelfConsistency
+from ..selection import Selector, SelfConsistency
+from ..selection.cascade import staged
 from .host import summarize
 
 DEFAULT_MAX_N = 20
@@ -26,22 +27,44 @@ _Kind = Annotated[
 ]
 
 
-def mcp_server(llm: LLM, *, max_n: int = DEFAULT_MAX_N) -> Any:
-    """An `MCPServer` whose tools draw at most `max_n` responses a call. It closes `llm`."""
+def mcp_server(
+    llm: LLM | Sequence[LLM],
+    *,
+    max_n: int = DEFAULT_MAX_N,
+    agreement: float | Sequence[float] | None = None,
+    spare: int | None = None,
+) -> Any:
+    """An `MCPServer` with two tools. It closes `llm`.
+
+    Args:
+        llm: The model. With several, a vote is a `Cascade`, and lists come from the first.
+        max_n: The most responses that a call may draw from one model.
+        agreement: As for `Cascade`.
+        spare: As for `BestOfN`.
+    """
     check_count("max_n", max_n)
+    llms = list(llm) if isinstance(llm, Sequence) else [llm]
+
+    def vote(expect: str, n: int) -> Selector:
+        samplers = (ParallelSampler(each, expect=_format(expect)) for each in llms)
+        return staged([SelfConsistency(each, spare=spare) for each in samplers], [n], agreement)
+
+    vote("text", 1)  # Bad arguments are refused now, and not at the first call.
     mcp = require("mcp.server.mcpserver", extra="mcp")
     default_n, within_cap = min(5, max_n), Field(ge=1, le=max_n, strict=True)
 
     @asynccontextmanager
     async def lifespan(server: object) -> AsyncIterator[None]:
-        async with llm:
+        async with AsyncExitStack() as closing:
+            for each in llms:
+                await closing.enter_async_context(each)
             yield
 
     async def diverse_responses(
         prompt: _Prompt, n: Annotated[int, within_cap] = default_n, avoid: _Avoid = ()
     ) -> dict[str, Any]:
         """Get n responses to a prompt that differ from each other: ideas, names, test cases."""
-        samples = await EnumerationSampler(llm).sample(prompt, n, seen=avoid)
+        samples = await EnumerationSampler(llms[0]).sample(prompt, n, seen=avoid)
         return {"responses": samples.texts, **summarize(samples)}
 
     async def voted_answer(
@@ -49,12 +72,12 @@ def mcp_server(llm: LLM, *, max_n: int = DEFAULT_MAX_N) -> Any:
     ) -> dict[str, Any]:
         """Ask a question that has one right answer up to n times, and get the majority's answer.
 
-        The tally shows how far the replies agree. The answer is null if none was readable.
+        The tally shows how far the replies agree. The answer is null if none was readable, or
+        if they agreed too little.
         """
-        sampler = ParallelSampler(llm, expect=_format(expect))
-        decision = await SelfConsistency(sampler).select(prompt, n)
+        decision = await vote(expect, n).select(prompt, n)
         summary = summarize(decision)
-        answer = summary["tally"][0]["answer"] if decision.tally else None
+        answer = summary["tally"][0]["answer"] if decision.answer is not None else None
         return {"answer": answer, "response": decision.best.text, **summary}
 
     server = mcp.MCPServer("diversekit", lifespan=lifespan, log_level=None)

@@ -2,7 +2,7 @@
 
 # ruff: noqa: E402 (the check for the extra comes before its imports)
 
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Any, Unpack
@@ -34,7 +34,9 @@ from pydantic_ai.models import (
     Model,
     ModelRequestParameters,
     StreamedResponse,
+    infer_model,
 )
+from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.wrapper import WrapperModel
 
 __all__ = ["VotingModel"]
@@ -47,14 +49,25 @@ class VotingModel(WrapperModel):
 
     Args:
         model: The model to wrap, or its name.
-        n: The most candidates for one step.
-        **options: `expect` as for a sampler, and `scorer`, `voter`, `stop` and `min_wave` as for
-            `BestOfN`. With `different=True`, the scorer chooses among different steps.
+            A list of models, from the cheapest up, makes a `Cascade`.
+        n: The most candidates for one step, by default 5. A cascade takes one for each model, by
+            default 2, and 1 for the last.
+        **options: `expect` as for a sampler, `agreement` as for `Cascade`, and `scorer`, `voter`,
+            `stop`, `min_wave` and `spare` as for `BestOfN`. With `different=True`, the scorer
+            chooses among different steps.
     """
 
-    def __init__(self, model: Model | str, n: int = 5, **options: Unpack[VoteOptions]) -> None:
-        self._vote = Vote(n, options)
-        super().__init__(model)
+    def __init__(
+        self,
+        model: Model | str | Sequence[Model | str],
+        n: int | Sequence[int] | None = None,
+        **options: Unpack[VoteOptions],
+    ) -> None:
+        given = [model] if isinstance(model, Model | str) else model
+        self._vote = Vote(n, options, len(given))
+        self._models = first, *later = [*map(infer_model, given)]
+        # To an agent, a cascade is like a fallback: any of its models may answer.
+        super().__init__(FallbackModel(first, *later) if later else first)
 
     async def request(
         self,
@@ -62,9 +75,16 @@ class VotingModel(WrapperModel):
         model_settings: ModelSettings | None,
         model_request_parameters: ModelRequestParameters,
     ) -> ModelResponse:
-        return await _Step(
-            self._vote, self.wrapped, messages, model_settings, model_request_parameters
-        ).result()
+        steps, parameters = [], model_request_parameters
+        for model in self._models:
+            # The agent has prepared them only for a model that it knew would answer.
+            own = (
+                messages if model is self.wrapped else model.prepare_messages(messages, parameters)
+            )
+            steps.append(_Step(self._vote, model, own, model_settings, parameters))
+        winner, replies, summary = await self._vote.decide(steps)
+        usage = sum((reply.usage for reply in replies), RequestUsage())
+        return replace(winner, usage=usage, metadata={**(winner.metadata or {}), KEY: summary})
 
     @asynccontextmanager
     async def request_stream(
@@ -75,7 +95,8 @@ class VotingModel(WrapperModel):
         run_context: RunContext[Any] | None = None,
     ) -> AsyncGenerator[StreamedResponse]:
         winner = await self.request(messages, model_settings, model_request_parameters)
-        _, prepared = self.prepare_request(model_settings, model_request_parameters)
+        model = self._models[(winner.metadata or {})[KEY].get("stage", 0)]
+        _, prepared = model.prepare_request(model_settings, model_request_parameters)
         yield CompletedStreamedResponse(
             winner, model_request_parameters=prepared, replay_events=True
         )
@@ -97,12 +118,6 @@ class _Step(HostStep[ModelResponse]):
         self._messages = messages
         self._settings = settings
         self._parameters = parameters
-
-    async def result(self) -> ModelResponse:
-        """The winner, with the usage of all."""
-        winner, summary = await self.decide()
-        usage = sum((reply.usage for reply in self.replies.values()), RequestUsage())
-        return replace(winner, usage=usage, metadata={**(winner.metadata or {}), KEY: summary})
 
     async def ask(self, seed: int | None, note: str | None) -> ModelResponse:
         settings, messages = self._settings, list(self._messages)

@@ -114,6 +114,11 @@ class LLM:
             raise ConfigError(f"budget must be like Budget(usd=5), not {budget!r}.")
         if not isinstance(cache or None, str | os.PathLike | None):
             raise ConfigError(f'cache must name a file, such as "replies.db", not {cache!r}.')
+        route = {"api_base": api_base, "usd_per_million": usd_per_million, "batch": bool(batch)}
+        self.route: dict[str, Any] = {name: value for name, value in route.items() if value}
+        """The arguments that say where the calls go and at what price, to save a selector."""
+        if transport or endpoint.redact(repr(api_base)) != repr(api_base):
+            self.route["transport" if transport else "api_base"] = ...  # It cannot be saved.
         if batch:
             if transport:
                 raise ConfigError("batch=True is a transport itself. Leave one of the two out.")
@@ -160,6 +165,11 @@ class LLM:
         """Whether this route holds replies to a JSON schema. It depends only on the settings."""
         await self._dispatcher.transport.check({})
         return self._dispatcher.transport.enforces_schemas
+
+    async def takes_n(self) -> bool:
+        """Whether this route may give several choices for one request."""
+        await self._dispatcher.transport.check({})
+        return self._dispatcher.transport.max_n > 1
 
     async def takes(self, name: str, value: object) -> bool:
         """Whether the model is expected to accept a parameter beside its own. Nothing is sent."""
@@ -365,7 +375,9 @@ class _Exchange:
         if self.key.seed is not None:
             params = params | {"seed": self.key.at(slots.start).request_seed(self.messages)}
         draw = self.key.seed, self.key.path, slots.start
-        call = Call(self.messages, params, len(slots), watch, draw, live)
+        call = Call(
+            self.messages, params, len(slots), watch, draw, live, raced=current_scope.get().raced
+        )
         least = self.dispatcher.transport.min_cached_tokens
         async with self.habits.prefixes.share(call, least, self.key.continued) as call:
             replies, bill = await self.habits.fallbacks.send(call, self.dispatcher.send)

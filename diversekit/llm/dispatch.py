@@ -76,10 +76,19 @@ class Dispatcher:
             pieces.append(piece)
             return watch is not None and watch(piece)
 
+        begun: list[Completion] = []
+        if watch or call.raced:
+            call = replace(
+                call, watch=watch and keep, on_cancel=begun.append if call.raced else None
+            )
         self.sending.add(task := asyncio.current_task())
         try:
             async with asyncio.timeout(self.timeout):
-                completion = await self.transport.send(replace(call, watch=keep) if watch else call)
+                completion = await self.transport.send(call)
+        except asyncio.CancelledError:
+            if call.raced:
+                self._write_losers_bill(bill, *begun)
+            raise
         except ConfigError:  # It was refused before anything was sent.
             bill.charge, bill.usage = Charge(), None
             raise
@@ -191,14 +200,11 @@ class Dispatcher:
         read, written = completion.input_tokens or 0, completion.output_tokens
         bill.thought = any(r.reasoning or split_thinking(r.text)[0] for r in completion.replies)
         if written is None:
-            shown = estimate_tokens(
-                "".join(r.text + (r.reasoning or "") for r in completion.replies)
-            )
             # It may have thought at length without showing it.
             hidden = (
                 bill.likely[1] if bill.thinks_up_to else min(bill.likely[1], USUAL_REPLY_TOKENS)
             )
-            bill.assume(read or bill.likely[0], shown + hidden * bill.n)
+            bill.assume(read or bill.likely[0], _shown(completion) + hidden * bill.n)
             return
         reported = None if self.usd_per_million else completion.cost
         bill.usage = Usage(
@@ -212,10 +218,24 @@ class Dispatcher:
         bill.charge = Charge(bill.usage.cost or 0.0, read + written, 1)
         self._forecast.observe(bill)
 
+    def _write_losers_bill(self, bill: Bill, begun: Completion | None = None) -> None:
+        """For a raced call that was cancelled. `begun` is its reply, if billing stopped there."""
+        bill.likely = self._forecast.likely(bill)  # The winners have shown how long a reply is.
+        if begun and begun.output_tokens is not None:
+            self._write_bill(bill, begun)
+        elif begun and not bill.thinks_up_to:
+            bill.assume(bill.likely[0], _shown(begun))
+        else:
+            bill.assume_sent()
+
     def price(self, read: int, written: int) -> float | None:
         if prices := self.usd_per_million:
             return (read * prices[0] + written * prices[1]) / 1e6
         return self.transport.price(read, written)
+
+
+def _shown(completion: Completion) -> int:
+    return estimate_tokens("".join(r.text + (r.reasoning or "") for r in completion.replies))
 
 
 @dataclass(frozen=True)
@@ -228,6 +248,7 @@ class CallScope:
     transport: Callable[[Dispatcher], Transport] | None = None
     admit: Callable[[Bill], AbstractAsyncContextManager[None]] | None = None
     """Admits each attempt to a run whose budget and meter are in another process."""
+    raced: bool = False
 
 
 current_scope = ContextVar("diversekit_scope", default=CallScope())  # noqa: B039
@@ -240,6 +261,7 @@ def call_scope(
     namespace: str = "",
     budget: Budget | None = None,
     transport: Callable[[Dispatcher], Transport] | None = None,
+    raced: bool = False,
 ) -> Iterator[None]:
     """Apply settings to the calls made in this block, and in the tasks that it starts.
 
@@ -249,6 +271,7 @@ def call_scope(
         budget: A budget that holds on top of each `LLM`'s own.
         transport: Makes what answers in place of a real model, as in a dry run. No cache, budget
             or rate limit is touched.
+        raced: Whether the calls are likely to be cancelled, as in a race.
     """
     outer = current_scope.get()
     token = current_scope.set(
@@ -258,6 +281,7 @@ def call_scope(
             (*outer.budgets, budget) if budget else outer.budgets,
             transport or outer.transport,
             outer.admit,
+            raced or outer.raced,
         )
     )
     try:

@@ -63,7 +63,7 @@ class Fallbacks:
 
 def _without(call: Call, refused: set[str]) -> Call:
     if "stream" in refused:
-        call = replace(call, watch=None, on_start=None)
+        call = replace(call, watch=None, on_start=None, raced=False)
     if refused and (shape := format_of(call)) and refused & {"json_schema", digest(shape)}:
         call = without_schema(call)
     if "json_object" in refused and format_of(call).get("type") == "json_object":

@@ -70,12 +70,16 @@ class Call:
     """Where the beginnings end that other calls share, and that are worth a provider's caching."""
     on_start: Callable[[], None] | None = None
     """If set, other calls are waiting for the prompt to be cached. Call it as the reply begins."""
+    raced: bool = False
+    """Whether it is likely to be cancelled. Most providers stop billing only a stream."""
+    on_cancel: Callable[["Completion"], None] | None = None
+    """If set and the call is cancelled, pass it what has been generated, where that is known."""
 
     @property
     def streams(self) -> bool:
         """Whether anyone gains from a stream, which carries only the text of one choice."""
         needs_whole = self.n > 1 or self.params.get("tools") or self.params.get("logprobs")
-        return bool(self.watch or self.on_start) and not needs_whole
+        return bool(self.watch or self.on_start or self.raced) and not needs_whole
 
     @property
     def max_tokens(self) -> int | None:

@@ -66,6 +66,10 @@ class Sampler(ABC):
     def check(self, params: Mapping[str, Any]) -> None:  # noqa: B027
         """Raise `ConfigError` for parameters that this sampler cannot work with."""
 
+    async def draws_apart(self) -> bool:
+        """Whether each draw is an independent request anyway, so that one may start early."""
+        return False
+
     async def sample(
         self, prompt: Prompt, n: int | None = None, **options: Unpack[DrawOptions]
     ) -> Samples:

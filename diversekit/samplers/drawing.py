@@ -191,7 +191,7 @@ class Drawing:
         self.long_waits = LongWaits()
         self.stopped = False
         """Whether drawing more is pointless: the budget is spent, say, or the server is gone."""
-        self._attempt, self._name = attempt, name
+        self.attempt, self._name = attempt, name
         self._request = first
         self.ledger = first.ledger
         self._seen = list(first.seen)
@@ -230,7 +230,7 @@ class Drawing:
             request = replace(self._request, wanted=count and wanted, seen=self._seen)
             try:
                 with track_usage(self.meter), long_waits(self.long_waits):
-                    async with aclosing(self._attempt(request)) as drawn:
+                    async with aclosing(self.attempt(request)) as drawn:
                         async for candidate in drawn:
                             if len(self.candidates) - before == (request.wanted or MAX_N):
                                 break

@@ -18,6 +18,9 @@ class ParallelSampler(ModelSampler):
     styles: ClassVar[Mapping[str, Style]] = {"default": PlainStyle(), "paper": PAPER_PARALLEL}
     independent = True
 
+    async def draws_apart(self) -> bool:
+        return self.independent and not await self.llm.takes_n()
+
     def draw(self, request: DrawRequest) -> AsyncGenerator[Outcome, None]:
         count = request.wanted or 1
         return self.draw_replies(request, self.ask(request), request.take_slots(count), count)

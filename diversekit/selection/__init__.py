@@ -1,7 +1,7 @@
 """Picking the right candidate: scorers, voters, stopping rules and the engine that runs them."""
 
 from .cascade import Cascade
-from .decision import Decision, SelectionError
+from .decision import Decision, DeclinedError, SelectionError
 from .engine import BestOfN, Selector, SelfConsistency, choose, choose_sync
 from .scorers.base import LogprobScorer, Scorer
 from .scorers.judge import JudgeScorer
@@ -17,6 +17,7 @@ __all__ = [
     "ConsensusVoter",
     "Decided",
     "Decision",
+    "DeclinedError",
     "GoodEnough",
     "JudgeScorer",
     "LogprobScorer",

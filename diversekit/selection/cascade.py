@@ -11,7 +11,7 @@ from .._types.messages import Prompt
 from .._types.samples import Samples
 from .._types.usage import Usage, track_usage
 from .._util.tracing import logger, traced
-from ..errors import ConfigError, DiversekitError
+from ..errors import ConfigError, DiversekitError, check_count
 from ..llm.dispatch import call_scope
 from ..samplers.base import DrawOptions, Sampler
 from .decision import DECLINED, FAILED, Decision, failure_behind, keeping, undecided
@@ -36,6 +36,7 @@ class Agreement(StopRule):
         self.share, self.n = share, n
         self.own = None if own is None else as_stop_rule(own)
         self.exact = self.own is None or self.own.exact
+        self.fewest = self.own is not None and self.own.fewest
 
     def needed(self, progress: Progress) -> int:
         if self.own is None:
@@ -61,7 +62,7 @@ class Agreement(StopRule):
         if lacking > progress.remaining:
             return 0
         # So many replies that differ would end the stage. The first has nothing to differ from.
-        fatal = progress.remaining - lacking + 1 + (not most)
+        fatal = progress.remaining - lacking + 1 + (not progress.drawn)
         return min(max(needed, lacking) if self.exact else needed, fatal)
 
     def _quorum(self, asked: int) -> int:
@@ -147,6 +148,25 @@ class Cascade(SelectsMany):
         if len(self.agreement) == len(self.stages) and outcome.stop_reason != AGREED:
             return replace(outcome, answer=None, stop_reason=DECLINED)
         return outcome
+
+
+def staged(
+    selectors: Sequence[BestOfN], sizes: Sequence[int], agreement: float | Sequence[float] | None
+) -> BestOfN | Cascade:
+    """The selector for a command or an adapter that is given one model or several.
+
+    One size holds for every stage. Without any, a stage that must agree draws 2 and another 1.
+    """
+    count = len(selectors)
+    if len(sizes) not in (0, 1, count):
+        raise ConfigError(f"Give one n, or one for each model: {count}, not {len(sizes)}.")
+    if count == 1 and agreement is None:
+        return selectors[0]
+    cascade = Cascade([*map(copy.copy, selectors)], 1.0 if agreement is None else agreement)
+    for at, stage in enumerate(cascade.stages):
+        stage.n = sizes[at % len(sizes)] if sizes else 1 + (at < len(cascade.agreement))
+        check_count("n", stage.n)
+    return cascade
 
 
 def _shares(agreement: float | Sequence[float], stages: int) -> list[float]:

@@ -56,6 +56,23 @@ class SelectionError(DiversekitError):
     """What was drawn. Pass it to `choose` to select again without paying for it twice."""
 
 
+class DeclinedError(DiversekitError):
+    """A cascade in an adapter declined, so there is no reply that the agent should act on."""
+
+    decision: Decision
+    """The votes, and in `best` the reply that was not sure enough."""
+
+
+def answered(decision: Decision) -> Decision:
+    """For a caller that can only act on the winner."""
+    if decision.stop_reason == DECLINED:
+        votes = [group.votes for group in decision.tally]
+        error = DeclinedError(f"The cascade declined, since the replies did not agree: {votes}.")
+        error.decision = decision
+        raise error
+    return decision
+
+
 def undecided(samples: Samples, failure: Failure | None = None) -> Decision:
     samples = replace(samples, failures=[failure]) if failure else samples
     return Decision(None, Candidate(), Tally(), [None] * len(samples), FAILED, samples, Usage())

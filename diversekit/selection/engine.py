@@ -1,7 +1,8 @@
 """The selection engine: draw a wave, count it, and ask the stop rule for the next."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, Protocol, TypedDict, Unpack, runtime_checkable
 
@@ -19,10 +20,11 @@ from ..samplers.drawing import MAX_N, Drawing
 from .count import Count
 from .decision import Decision, keeping
 from .many import SelectsMany
+from .race import Race
 from .replies import as_candidate
 from .scorers.base import ScorerLike, as_scorer
 from .spans import shown
-from .stopping import Decided, StopRuleLike, as_stop_rule
+from .stopping import Contest, Decided, StopRuleLike, as_stop_rule
 from .voters import VoterLike, as_voter
 
 _DECIDED = Decided()
@@ -53,6 +55,8 @@ class BestOfN(SelectsMany):
         stop: Ends the drawing early. `None` draws all `n` at once.
         min_wave: The fewest candidates to draw at a time. More means fewer round trips, and more
             samples.
+        spare: Races the draws: keeps this many more in flight than could end the vote, counts the
+            first to arrive, and cancels the rest. Each draw is then a request of its own.
         n: The most candidates to draw where a call gives no `n`.
     """
 
@@ -64,6 +68,7 @@ class BestOfN(SelectsMany):
         stop: StopRuleLike | None = _DECIDED,
         *,
         min_wave: int = 1,
+        spare: int | None = None,
         n: int | None = None,
     ) -> None:
         check_count("min_wave", min_wave)
@@ -77,7 +82,14 @@ class BestOfN(SelectsMany):
         self.voter = as_voter(voter, scored=scorer is not None)
         self.stop = stop
         self.min_wave = min_wave
+        self.spare = spare
         self.n = n
+        if spare is not None:
+            check_count("spare", spare, least=0)
+            if not sampler.independent:
+                raise ConfigError(
+                    f"spare needs independent draws, and {name}'s are not. Use ParallelSampler."
+                )
         if self.voter.needs_frequencies and not sampler.keeps_frequencies:
             raise ConfigError(
                 f"{name} drops the repeats that {type(self.voter).__name__} counts. Vote over "
@@ -105,10 +117,33 @@ class BestOfN(SelectsMany):
             with track_usage() as meter:
                 await count.prepare()
                 with keeping(drawing.so_far):
-                    reason = await self._draw(drawing, count, n)
+                    async with await self._race(prompt, drawing, n):
+                        reason = await self._draw(drawing, count, n)
             samples = drawing.result()
             with keeping(drawing.so_far):
                 return shown(trace, await count.decide(samples, meter.usage, reason))
+
+    async def _race(
+        self, prompt: Prompt, drawing: Drawing, n: int | None
+    ) -> AbstractAsyncContextManager[object]:
+        """What starts draws before their wave, if anything can."""
+        if n is None or self.stop is None:
+            return nullcontext()
+        rule = as_stop_rule(self.stop)
+        can_tell = rule.fewest and self.voter.ranks_by == "votes" and drawing.ledger.top_up
+        if self.spare is None and not (can_tell and await self.sampler.draws_apart()):
+            return nullcontext()
+        ahead = Count(prompt, self.sampler.expect)
+
+        async def foresee(arrivals: Sequence[Candidate]) -> int:
+            await ahead.add(arrivals)
+            progress = ahead.progress(n - len(ahead.candidates))
+            if len(progress.contests) > 1:  # Another round's winner may have less far to go.
+                return 0
+            top, second = progress.top_two  # A reply that is still to come may settle a tie.
+            return rule.needed(replace(progress, contests=[Contest(top, second, top - second)]))
+
+        return Race(drawing, n, self.spare, foresee if can_tell else None)
 
     async def _draw(self, drawing: Drawing, count: Count, n: int | None) -> str:
         """Draw wave after wave, and return the reason for stopping."""
@@ -150,9 +185,10 @@ class SelfConsistency(BestOfN):
         stop: StopRuleLike | None = _DECIDED,
         *,
         min_wave: int = 1,
+        spare: int | None = None,
         n: int | None = None,
     ) -> None:
-        super().__init__(sampler, stop=stop, min_wave=min_wave, n=n)
+        super().__init__(sampler, stop=stop, min_wave=min_wave, spare=spare, n=n)
 
 
 class ChooseOptions(TypedDict, total=False):

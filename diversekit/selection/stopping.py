@@ -80,6 +80,8 @@ class StopRule(ABC):
     """The `stop_reason` if only the last candidate allowed satisfies it."""
     exact: bool = False
     """Whether it never changes the winner, so that it can be skipped where waves cost more."""
+    fewest: bool = False
+    """Whether `needed` is the fewest votes that could end it, so that those may start early."""
     slow: ClassVar[bool] = True
     """Whether `needed` is async or may block, and so must not be called on the event loop."""
 
@@ -128,7 +130,7 @@ class Decided(StopRule):
     """
 
     reason = "decided"
-    exact = True
+    exact = fewest = True
     slow = False
 
     def needed(self, progress: Progress) -> int:
@@ -181,6 +183,7 @@ class Confident(StopRule):
     """
 
     reason = "confident"
+    fewest = True
     slow = False
 
     def __init__(self, patience: int = 35) -> None:

@@ -85,6 +85,20 @@ def stubborn(received):
     return calling(("find_order" if told else "cancel_order", {"order": 7}))
 
 
+def hesitant(server):
+    """A cheap model that is sure only of the last step, and one called `gpt-4o` that is right."""
+    orders = itertools.count()
+
+    def reply(received):
+        if any(message["role"] == "tool" for message in received.body["messages"]):
+            return ANSWER
+        if received.body["model"] == "gpt-4o":
+            return calling(("find_order", {"order": 7}))
+        return calling(("cancel_order", {"order": next(orders)}))
+
+    server.reply = reply
+
+
 def harmless(candidate):
     return "cancel_order" not in str(candidate.tool_calls)
 
@@ -108,3 +122,12 @@ async def assert_cancelling_closes_the_requests(server, run, requests):
         await task
     await until(lambda: server.in_flight == 0)
     assert server.disconnects == len(server.requests) == requests
+
+
+async def assert_the_race_closes_its_losers(server, summary_of_a_vote_of_five_with_two_spare):
+    server.reply = lambda received: "Lyon"
+    server.faults("hang", "hang")
+    summary = await summary_of_a_vote_of_five_with_two_spare()
+    await until(lambda: server.disconnects == 2)
+    usage = summary["usage"]
+    assert (votes(summary), usage["calls"], usage["unmetered_calls"]) == ([3], 5, 2)

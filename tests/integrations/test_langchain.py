@@ -9,7 +9,7 @@ from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessageChunk
 from langchain_openai import ChatOpenAI
 
-from diversekit import ConfigError, JudgeScorer, LogprobScorer, NumberAnswer
+from diversekit import ConfigError, DeclinedError, JudgeScorer, LogprobScorer, NumberAnswer
 from diversekit.integrations.langchain import VotingChatModel
 from diversekit.testing import ScriptedLLM
 from tests.server import Choice, Refusal
@@ -22,8 +22,10 @@ from .scenario import (
     RIGHT_CALLS,
     Place,
     assert_cancelling_closes_the_requests,
+    assert_the_race_closes_its_losers,
     calling,
     harmless,
+    hesitant,
     stubborn,
     votes,
 )
@@ -219,3 +221,38 @@ async def test_a_scorer_chooses_among_different_steps(server, chat, shop, sync):
 def test_different_steps_need_a_scorer(chat):
     with pytest.raises(ConfigError, match="scorer"):
         VotingChatModel(chat(), different=True)
+
+
+async def test_a_race(server, chat):
+    async def summary():
+        message = await VotingChatModel(chat(), spare=2).ainvoke(QUESTION)
+        return message.response_metadata["diversekit"]
+
+    await assert_the_race_closes_its_losers(server, summary)
+
+
+@pytest.mark.parametrize("sync", [False, True])
+async def test_a_cascade_asks_the_strong_model_only_for_the_unsure_step(server, chat, shop, sync):
+    hesitant(server)
+    models = [chat(), chat().model_copy(update={"model_name": "gpt-4o"})]
+    agent = create_agent(VotingChatModel(models), shop.tools)
+    state = agent.invoke(INPUT) if sync else await agent.ainvoke(INPUT)
+    steps = [message for message in state["messages"] if message.type == "ai"]
+    assert shop.executed == [("find_order", 7)]
+    assert [step.response_metadata["diversekit"]["stage"] for step in steps] == [1, 0]
+    assert [len(each.body["tools"]) for each in server.requests] == [3] * 5
+    assert sum(step.usage_metadata["input_tokens"] for step in steps) == server.input_tokens
+
+
+async def test_a_cascade_gives_structured_output_though_its_cheap_model_fails(server, chat):
+    server.faults(Refusal(500), Refusal(500))
+    server.script(calling(("Place", {"city": "Lyon", "days": 2})))
+    model = VotingChatModel([chat(), chat()]).with_structured_output(Place)
+    assert await model.ainvoke(QUESTION) == Place(city="Lyon", days=2)
+
+
+async def test_a_step_that_is_declined_runs_no_tool(server, chat, shop):
+    hesitant(server)
+    with pytest.raises(DeclinedError) as raised:
+        await create_agent(VotingChatModel(chat(), 2, agreement=1), shop.tools).ainvoke(INPUT)
+    assert (shop.executed, len(raised.value.decision.tally)) == ([], 2)

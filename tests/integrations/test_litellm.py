@@ -8,6 +8,7 @@ from litellm.litellm_core_utils.logging_worker import GLOBAL_LOGGING_WORKER
 
 from diversekit import (
     Budget,
+    Cascade,
     ConfigError,
     EnumerationSampler,
     ParallelSampler,
@@ -242,3 +243,14 @@ def test_bad_registrations(arguments, cause):
 async def test_cancelling(server, vote_on):
     vote_on(server.llm())
     await assert_cancelling_closes_the_requests(server, ask(), requests=1)
+
+
+async def test_a_cascade_says_its_stage_and_declines_with_an_error_that_is_not_retried():
+    scripts = ["a", "b", "c", "d"], ["e", "e", "f", "g"]
+    stages = [SelfConsistency(ParallelSampler(ScriptedLLM(s)), n=2, spare=1) for s in scripts]
+    register_litellm("vote", Cascade(stages, [1, 1]))
+    response = await ask()
+    assert (response.choices[0].message.content, response.diversekit["stage"]) == ("e", 1)
+    assert response.usage.completion_tokens == 4
+    with pytest.raises(litellm.UnprocessableEntityError, match="declined"):
+        await ask()

@@ -64,3 +64,12 @@ async def test_cancelling_a_call(server):
     async with Client(mcp_server(server.llm())) as client:
         call = client.call_tool("voted_answer", {"prompt": "Where?"})
         await assert_cancelling_closes_the_requests(server, call, requests=1)
+
+
+async def test_several_models_make_a_cascade_that_may_decline():
+    llms = [ScriptedLLM([*"1234"]), ScriptedLLM([*"5567"])]
+    arguments = {"prompt": "How many?", "n": 2, "expect": "number"}
+    async with Client(mcp_server(llms, agreement=[1, 1], spare=1)) as client:
+        results = [await client.call_tool("voted_answer", arguments) for _ in range(2)]
+    outcomes = [[r.structured_content[k] for k in ("answer", "stop_reason")] for r in results]
+    assert outcomes == [[5, "agreed"], [None, "declined"]]

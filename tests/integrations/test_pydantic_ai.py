@@ -24,8 +24,10 @@ from .scenario import (
     RIGHT_CALLS,
     Place,
     assert_cancelling_closes_the_requests,
+    assert_the_race_closes_its_losers,
     calling,
     harmless,
+    hesitant,
     stubborn,
     votes,
 )
@@ -154,3 +156,25 @@ async def test_a_scorer_chooses_among_different_steps(server, model, shop):
     assert (shop.executed, len(server.requests)) == (RIGHT_CALLS[:1], 6)
     assert {each.body["messages"][0]["content"] for each in server.requests} == {"Be brief."}
     assert "proposed" not in str(result.all_messages())
+
+
+async def test_a_race(server, model):
+    async def summary():
+        return (await Agent(VotingModel(model, spare=2)).run(QUESTION)).response.metadata[
+            "diversekit"
+        ]
+
+    await assert_the_race_closes_its_losers(server, summary)
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+async def test_a_cascade_asks_the_strong_model_only_for_the_unsure_step(
+    server, model, shop, streamed
+):
+    hesitant(server)
+    strong = OpenAIChatModel("gpt-4o", provider=OpenAIProvider(openai_client=model.client))
+    output, result = await run(Agent(VotingModel([model, strong]), tools=shop.tools), streamed)
+    steps = [message for message in result.all_messages() if message.kind == "response"]
+    assert (shop.executed, output) == ([("find_order", 7)], ANSWER)
+    assert [step.metadata["diversekit"]["stage"] for step in steps] == [1, 0]
+    assert (result.usage.input_tokens, len(server.requests)) == (server.input_tokens, 5)

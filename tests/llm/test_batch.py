@@ -407,3 +407,12 @@ async def test_a_cancel_while_results_are_being_read_loses_none(service, monkeyp
         go_on.set()
         await asyncio.gather(*(llm.complete(f"<{i}>") for i in range(4)))
     assert service.sizes == [4]
+
+
+@both_formats
+async def test_a_race_buys_no_spares_from_a_batch(service, route):
+    service.reply = lambda body: "7"
+    async with service.llm(route) as llm:
+        vote = SelfConsistency(ParallelSampler(llm, expect=NumberAnswer()), Confident(), spare=9)
+        usage = (await vote.select("How many?", 40)).usage
+    assert (service.replies_billed, usage.calls, usage.cost) == (3, 3, billed(service))

@@ -77,3 +77,39 @@ def test_a_router_brings_its_triggers_and_its_format(run, tmp_path):
     )
     assert data["answer"] == 7
     assert len({sample["meta"]["trigger"] for sample in data["samples"]}) == 3
+
+
+def test_several_models_make_a_cascade(run):
+    result = run(["1", "2", "7"], "-m", "strong", "--expect=number")
+    assert result.stdout == "7\nAnswer: 7\n"
+    assert "votes [1, 1] (unsure)" in result.stderr
+    data = json.loads(
+        run([*"11277"], "-m", "strong", "-n3", "-n2", "--stop=never", "--json").stdout
+    )
+    assert (data["stage"], len(data["samples"]), len(data["others"][0]["samples"])) == (1, 2, 3)
+
+
+def test_a_declined_reply_is_not_piped_on(run):
+    result = run(["1", "2"], "--agreement=1", "--expect=number")
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert "declined" in result.stderr
+
+
+def test_each_model_may_have_its_own_server(server):
+    models = [f"--model=hosted_vllm/{name}@{server.url}/{name}/v1" for name in "ab"]
+    result = CliRunner().invoke(main, ["select", "How many?", *models, "--budget-calls=2"])
+    assert result.exit_code == 0
+    assert [(each.body["model"], each.n) for each in server.requests] == [("a", 2), ("b", 1)]
+
+
+def test_a_command_for_one_model_refuses_two():
+    assert CliRunner().invoke(main, ["sample", "A bird?", "-ma", "-mb"]).exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "requests"),
+    [(["-m", "strong"], [1, 2]), (["-n9", "--stop=confident", "--spare=4"], [7, 9])],
+)
+def test_a_dry_run_counts_spares_and_later_stages(run, arguments, requests):
+    data = json.loads(run([], "--expect=number", "--dry-run", "--json", *arguments).stdout)
+    assert [data["fewest"], data["most"]] == requests

@@ -50,7 +50,7 @@ class BatchTransport(LiteLLMTransport):
     async def send(self, call: Call) -> Completion:
         if call.on_start:  # No request in a batch can wait for another to begin.
             call.on_start()
-        return await super().send(replace(call, watch=None, on_start=None))
+        return await super().send(replace(call, watch=None, on_start=None, raced=False))
 
     async def _fetch(self, call: Call, arguments: dict[str, Any]) -> Completion:
         wire, line, claim, records = await on_records_thread(

@@ -110,7 +110,9 @@ class Route:
         self.meters_as_it_goes = provider == "hosted_vllm"
         self.characters_worth_usage: float = 200 if self._is_server or self._is_ollama else 4000
         """How far to read past the point at which a stream could stop, to learn its usage."""
-        if provider in _BILL_WHOLE:
+        self.stops_billing = provider not in _BILL_WHOLE
+        """Whether closing a stream saves the rest of its reply."""
+        if not self.stops_billing:
             self.characters_worth_usage = math.inf
 
     def _look_up(self) -> dict[str, Any]:
@@ -162,9 +164,9 @@ class Route:
         call = self._adapt_schema(replace(call, params=params, messages=self._mark_prefixes(call)))
         # A hosted reply is read to its end for its usage, and under a schema it will not run on.
         is_bounded = self.usd_per_million and "json_schema" in format_of(call)
-        if not call.live and (is_bounded or self.provider in _BILL_WHOLE):
-            return replace(call, watch=None)
-        return call
+        if not call.live and (is_bounded or not self.stops_billing):
+            call = replace(call, watch=None)
+        return call if self.stops_billing else replace(call, raced=False)
 
     def _mark_prefixes(self, call: Call) -> list[dict[str, Any]]:
         """Other providers cache by themselves. A user's own marks are left as they are."""

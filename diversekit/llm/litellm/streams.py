@@ -44,10 +44,17 @@ class StreamReader:
             async with aclosing(steps):
                 while await self._advance(steps) and not self._should_stop():
                     pass
+        except asyncio.CancelledError:
+            if self._call.on_cancel and self._route.stops_billing:
+                self._call.on_cancel(self._completion())
+            raise
         finally:
             await stream.aclose()
             if response:
                 await response.aclose()
+        return self._completion()
+
+    def _completion(self) -> Completion:
         unfinished = "error" if self._enough_at is None else STOPPED
         reply = Reply(
             text="".join(self._refusal or self._text),

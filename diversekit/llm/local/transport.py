@@ -83,6 +83,11 @@ class LocalTransport(Transport):
                     shown += len(piece)
                     if call.watch(piece) and not rows[0].finish_reason:
                         break
+        except asyncio.CancelledError:
+            if call.on_cancel:
+                read = len(rows[0].prompt)
+                call.on_cancel(Completion([], read, sum(len(row.output) for row in rows)))
+            raise
         finally:
             for row in rows:
                 row.finish_reason = row.finish_reason or STOPPED
