@@ -160,6 +160,15 @@ _OPTIONS = {
     ),
     "question": click.option("--question-column", "question", help="If its name is unusual."),
     "gold": click.option("--gold-column", "gold", help="If its name is unusual."),
+    "gold_as": click.option(
+        "--gold-as",
+        type=click.Choice(["text", "index0", "index1"]),
+        help="How a gold that is a number names an option, if that is unclear.",
+    ),
+    "columns": click.option(
+        "--columns", metavar="A,B,...", help="Their names in order, for a table without a header."
+    ),
+    "skip_bad": click.option("--skip-bad", is_flag=True, help="Leave out rows that are bad."),
     "encoding": click.option("--encoding", default="utf-8", help="Of your own files."),
     "expect": expect_option,
 }
