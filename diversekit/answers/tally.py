@@ -28,6 +28,11 @@ class Group:
     def votes(self) -> int:
         return len(self.members)
 
+    def best(self, scores: Sequence[float | None]) -> int:
+        """The position of its highest-scored member, or of its first."""
+        scored = {i: score for i in self.members if (score := scores[i]) is not None}
+        return max(scored, key=scored.__getitem__, default=self.members[0])
+
 
 class Tally(tuple[Group, ...]):
     """Groups from the heaviest down. Ties go to the answer that was drawn first."""
@@ -52,6 +57,14 @@ class Tally(tuple[Group, ...]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.in_order, (tuple(self), self.rounds, self.by_likeness)
+
+    @property
+    def tied(self) -> bool:
+        """Whether the voter ranked a rival as high as the winner, here or in one of the rounds."""
+        standing = self.rounds[-1][0].members if self.rounds else None
+        finalists = [g for g in self[:2] if standing is None or g.members[0] in standing]
+        contests = (*self.rounds, finalists)
+        return any(len(each) > 1 and each[0].weight == each[1].weight for each in contests)
 
     def pairs(self) -> list[tuple[Any, int]]:
         """Each answer with its votes, in rank order. `dict(tally.pairs())` looks them up."""

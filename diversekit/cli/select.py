@@ -33,7 +33,7 @@ from ..selection import (
 )
 from ..selection.cascade import staged
 from ..selection.decision import DECLINED, answered
-from ..selection.scorers.judge import DEFAULT_RUBRIC
+from ..selection.judging import DEFAULT_RUBRIC
 from .job import Job, as_line, job_options
 from .options import agreement_option, models_options, spare_option
 from .output import note, note_failures, one_line, print_json, printable, progress

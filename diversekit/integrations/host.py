@@ -202,6 +202,10 @@ def summarize(outcome: Decision | Samples) -> dict[str, Any]:
         }
         if outcome.stage is not None:
             summary["stage"] = outcome.stage
+        if outcome.tied:
+            summary["tied"] = True
+        if outcome.reason:
+            summary["reason"] = outcome.reason
         if why := outcome.tally.why():
             summary["why"] = why
         if outcome.score_failures or any(score is not None for score in outcome.scores):

@@ -3,6 +3,8 @@
 from .cascade import Cascade
 from .decision import Decision, DeclinedError, SelectionError
 from .engine import BestOfN, Selector, SelfConsistency, choose, choose_sync
+from .fuse import Fuse
+from .judge_voter import JudgeVoter
 from .scorers.base import LogprobScorer, Scorer
 from .scorers.judge import JudgeScorer
 from .scorers.reward import RewardModelScorer
@@ -18,8 +20,10 @@ __all__ = [
     "Decided",
     "Decision",
     "DeclinedError",
+    "Fuse",
     "GoodEnough",
     "JudgeScorer",
+    "JudgeVoter",
     "LogprobScorer",
     "MajorityVoter",
     "Progress",

@@ -22,9 +22,10 @@ from ..answers.tally import Group, Grouping
 from ..answers.tool_call import is_written_call
 from ..errors import BudgetExceededError
 from .decision import Decision, SelectionError
+from .judging import Grade
 from .scorers.base import Scorer
 from .stopping import Contest, Progress
-from .voters import MAJORITY, Ballot, Voter
+from .voters import MAJORITY, Ballot, Verdict, Voter
 
 NO_TOOL = "no tool"
 """The action of a reply in words. That of any other is the names of the tools that it calls."""
@@ -171,7 +172,7 @@ class Count:
         groups = self.steps.groups()
         if self._scorer is not None:
             await self._score(self._scorer, groups)
-        await self._vote(self._voter, groups)
+        await self._vote(MAJORITY if self._voter.calls_a_model else self._voter, groups)
 
     def progress(self, remaining: int) -> Progress:
         """Where the vote stands, for a stop rule."""
@@ -189,11 +190,10 @@ class Count:
             if typical is not self.tally[0]:
                 rest = [group for group in self.tally if group is not typical]
                 self.tally = Tally.in_order([typical, *rest], self.tally.rounds, by_likeness=True)
-        members = self.tally[0].members
-        scored = {i: score for i in members if (score := self.scores[i]) is not None}
-        return max(scored, key=scored.__getitem__, default=members[0])
+        return self.tally[0].best(self.scores)
 
-    async def decide(self, samples: Samples, usage: Usage, stop_reason: str) -> Decision:
+    async def decide(self, samples: Samples, stop_reason: str) -> Decision:
+        """The decision, without its usage, to which deciding may add."""
         if self._scored and {*self.scores} == {None}:
             failures = self._score_failures.values()
             if not any(isinstance(failure.error, BudgetExceededError) for failure in failures):
@@ -201,6 +201,8 @@ class Count:
                 why = f"{type(cause).__name__}: {cause}" if cause else "It gave None for each."
                 raise SelectionError(f"The scorer scored no candidate. {why}") from cause
             await self._vote(MAJORITY, self.steps.groups())
+            stop_reason = "unscored"
+        elif self._voter.calls_a_model and not await self._ask_the_voter():
             stop_reason = "unscored"
         elif self.scorer_is_down and stop_reason == "ceiling":
             stop_reason = "interrupted"
@@ -214,9 +216,31 @@ class Count:
             scores=self.scores,
             stop_reason=stop_reason,
             samples=samples,
-            usage=usage,
+            usage=Usage(),
             score_failures=self._score_failures,
+            reasons=self._reasons(),
         )
+
+    async def _ask_the_voter(self) -> bool:
+        """Take the one vote that costs money. If the budget is spent, the majority stands."""
+        if self.tally and self.tally[0].members == self.steps.refusals:
+            return True
+        groups = self.steps.groups()
+        running = [group for own in groups.values() for group in own]
+        if self.steps.unread and groups.keys() - {NO_TOOL}:
+            running.append(Group.of(None, self.steps.unread))
+        try:
+            verdict = Verdict(await self._rank(self._voter, running))
+        except BudgetExceededError:
+            return False
+        await self._vote(verdict, groups)
+        return True
+
+    def _reasons(self) -> dict[int, str]:
+        weights = ((i, group.weight) for group in self.tally for i in group.members)
+        # A weight that is some member's score must not lend that member's reason to the rest.
+        graded = [*enumerate(self.scores), *(weights if self._voter.calls_a_model else ())]
+        return {i: grade.reason for i, grade in graded if isinstance(grade, Grade) and grade.reason}
 
     async def _score(self, scorer: Scorer, groups: dict[str, list[Group]]) -> None:
         """Score the new candidates, except those whose score could not matter."""

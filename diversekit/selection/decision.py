@@ -21,7 +21,8 @@ class Decision:
     answer: Any
     """The winning answer, or `None` if no reply was readable or a cascade declined."""
     best: Candidate = field(repr=False)
-    """The highest-scored candidate with that answer, or the first. With none, the first whole."""
+    """The highest-scored candidate with that answer, or the first. With none, the first whole.
+    After `Fuse`, it is the response that was written from the candidates."""
     tally: Tally
     """The answers from the winner down. Their `members` are positions in `samples`."""
     scores: list[float | None] = field(repr=False)
@@ -29,14 +30,18 @@ class Decision:
     stop_reason: str
     """`decided`, `confident`, `good_enough` or `rule` if the stop rule ended it; `ceiling` if all
     were drawn; `interrupted` if a spent budget or a fault cut it short; `unscored` if the budget
-    ran out before any score, so that votes alone chose; `failed` for a prompt of `select_many`
-    that has no decision. A cascade adds `agreed`, `unsure` and `declined`."""
+    ran out before any score or verdict, so that votes alone chose; `failed` for a prompt of
+    `select_many` that has no decision. A cascade adds `agreed`, `unsure` and `declined`."""
     samples: Samples = field(repr=False)
     """Every candidate, in draw order. Its `failures` say why any are missing."""
     usage: Usage
     """Everything that the selection spent, judging included."""
     score_failures: dict[int, Failure] = field(default_factory=dict, repr=False)
     """Why the scorer failed, by position in `samples`."""
+    reasons: dict[int, str] = field(default_factory=dict, repr=False)
+    """What a judge said of each candidate, by position in `samples`."""
+    finish_failure: Failure | None = field(default=None, repr=False)
+    """Why `Fuse` gave no response, so that the best drawn one stands."""
     stage: int | None = None
     """In a cascade, the position of the stage whose samples and tally these are."""
     others: list["Decision"] = field(default_factory=list, repr=False)
@@ -47,6 +52,16 @@ class Decision:
         """The winning answer's share of the votes, from 0 to 1. An abstention is not a vote."""
         cast = sum(group.votes for group in (*self.tally.rounds, self.tally)[0])
         return self.tally[0].votes / cast if self.tally else 0.0
+
+    @property
+    def tied(self) -> bool:
+        """Whether a rival ranked as high as the winner, so that only a tie-break chose it."""
+        return self.tally.tied
+
+    @property
+    def reason(self) -> str | None:
+        """What a judge said of the winner."""
+        return self.reasons.get(self.tally[0].best(self.scores)) if self.tally else None
 
 
 class SelectionError(DiversekitError):

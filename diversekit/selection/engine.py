@@ -19,6 +19,7 @@ from ..samplers.base import DrawOptions, Sampler
 from ..samplers.drawing import MAX_N, Drawing
 from .count import Count
 from .decision import Decision, keeping
+from .fuse import Fuse
 from .many import SelectsMany
 from .race import Race
 from .replies import as_candidate
@@ -58,6 +59,7 @@ class BestOfN(SelectsMany):
         spare: Races the draws: keeps this many more in flight than could end the vote, counts the
             first to arrive, and cancels the rest. Each draw is then a request of its own.
         n: The most candidates to draw where a call gives no `n`.
+        finish: Writes the final response from the candidates.
     """
 
     def __init__(
@@ -70,8 +72,11 @@ class BestOfN(SelectsMany):
         min_wave: int = 1,
         spare: int | None = None,
         n: int | None = None,
+        finish: Fuse | None = None,
     ) -> None:
         check_count("min_wave", min_wave)
+        if not isinstance(finish, Fuse | None):
+            raise ConfigError(f"finish must be like Fuse(llm), not {finish!r:.80}.")
         if n is not None:
             check_count("n", n, most=MAX_N)
         name = type(sampler).__name__
@@ -84,6 +89,7 @@ class BestOfN(SelectsMany):
         self.min_wave = min_wave
         self.spare = spare
         self.n = n
+        self.finish = finish
         if spare is not None:
             check_count("spare", spare, least=0)
             if not sampler.independent:
@@ -113,15 +119,19 @@ class BestOfN(SelectsMany):
         keep = ("refused", "repeat") if repeats else ("refused",)
         drawing = self.sampler.start(prompt, keep=keep, **options)
         count = Count(prompt, self.sampler.expect, self.scorer, self.voter, options.get("seed"))
-        with traced("invoke_workflow", type(self).__name__) as trace:
-            with track_usage() as meter:
-                await count.prepare()
-                with keeping(drawing.so_far):
-                    async with await self._race(prompt, drawing, n):
-                        reason = await self._draw(drawing, count, n)
+        with traced("invoke_workflow", type(self).__name__) as trace, track_usage() as meter:
+            await count.prepare()
+            with keeping(drawing.so_far):
+                async with await self._race(prompt, drawing, n):
+                    reason = await self._draw(drawing, count, n)
             samples = drawing.result()
             with keeping(drawing.so_far):
-                return shown(trace, await count.decide(samples, meter.usage, reason))
+                decision = await count.decide(samples, reason)
+                if self.finish:
+                    decision = await self.finish.finish(
+                        prompt, decision, self.sampler.expect, options
+                    )
+            return shown(trace, replace(decision, usage=meter.usage))
 
     async def _race(
         self, prompt: Prompt, drawing: Drawing, n: int | None
@@ -240,7 +250,8 @@ async def choose(
         await count.prepare()
         with keeping(lambda: samples):
             await count.add(candidates)
-            return shown(trace, await count.decide(samples, meter.usage, "ceiling"))
+            decision = await count.decide(samples, "ceiling")
+        return shown(trace, replace(decision, usage=meter.usage))
 
 
 def choose_sync(

@@ -91,6 +91,7 @@ class SelectTask(DrawTask):
                 options = self.options_for(item, Samples())
                 decision = await self.select(item.messages, self.n, **options)
                 errors = [*failed_calls(decision.samples), *decision.score_failures.values()]
+                errors += filter(None, [decision.finish_failure])
                 failure = next(filter(ends_all_jobs, errors), None)
             except Exception as error:
                 failure, samples = failure_behind(error), getattr(error, "samples", None)
@@ -150,6 +151,8 @@ class SelectTask(DrawTask):
             samples=samples,
             usage=usage,
             score_failures={int(at): Failure(**f) for at, f in evidence["score_failures"].items()},
+            reasons={int(at): reason for at, reason in evidence["reasons"].items()},
+            finish_failure=evidence["finish_failure"] and Failure(**evidence["finish_failure"]),
             stage=evidence.get("stage"),
             others=[self.restored([other]) for other in evidence.get("others", ())],
         )
@@ -161,6 +164,8 @@ class SelectTask(DrawTask):
         if outcome.answer is None and best.answer is not None:  # The vote did not count it.
             best = best.model_copy(update={"answer": None})
         vote: Stored = {"agreement": outcome.agreement, "drawn": len(outcome.samples)}
+        if outcome.reason:
+            vote["reason"] = outcome.reason
         if outcome.stage is not None:
             vote |= {"stage": outcome.stage, "stop_reason": outcome.stop_reason}
         return [(best, {"vote": vote})]
@@ -177,6 +182,8 @@ def _stored_decision(decision: Decision) -> Stored:
         "scores": decision.scores,
         "stop_reason": decision.stop_reason,
         "score_failures": decision.score_failures,
+        "reasons": decision.reasons,
+        "finish_failure": decision.finish_failure,
     }
     if decision.stage is not None:
         evidence |= {"stage": decision.stage, "others": [*map(_stored_decision, decision.others)]}

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, TypeAlias, final
 
@@ -13,6 +13,7 @@ from .._util.user_code import arguments_of
 from ..answers.tally import Group, Tally
 from ..embeddings.local import EmbedderLike, LocalEmbedder, as_embedder
 from ..errors import ConfigError
+from .judging import Grade
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Voter(ABC):
     ranks_by: ClassVar[Literal["votes", "top score"] | None] = None
     """What alone decides its ranking. Stop rules rely on this, so it describes one `vote` method:
     a subclass that overrides `vote` does not inherit it."""
+    calls_a_model: ClassVar[bool] = False
+    """Whether a vote costs money. It then votes only once, after the last draw."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -68,8 +71,8 @@ class Voter(ABC):
             groups, result = result, [*range(len(result), 0, -1)]
         if len(result) != len(groups):
             raise ConfigError(f"The voter gave {len(result)} weights for {len(groups)} groups.")
-        weighed = zip(groups, result, strict=True)
-        return Tally(Group(group.answer, group.members, float(weight)) for group, weight in weighed)
+        weights = (weight if isinstance(weight, Grade) else float(weight) for weight in result)
+        return Tally(Group(g.answer, g.members, w) for g, w in zip(groups, weights, strict=True))
 
     @cached_property
     def _arguments(self) -> list[str]:
@@ -148,6 +151,17 @@ class _FunctionVoter(Voter):
     @property
     def vote(self) -> Any:
         return self.function
+
+
+class Verdict(Voter):
+    """Repeats a vote that was paid for: a group weighs as much as its heaviest member did."""
+
+    def __init__(self, tally: Tally) -> None:
+        self.weights = {member: group.weight for group in tally for member in group.members}
+
+    async def vote(self, ballot: Ballot) -> Tally:
+        weights = [*map(self.weights.get, range(len(ballot.candidates)))]
+        return _by_scores(replace(ballot, scores=weights), max)
 
 
 MAJORITY, TOP_SCORE = MajorityVoter(), TopScoreVoter()

@@ -1,3 +1,6 @@
+import runpy
+from pathlib import Path
+
 import pytest
 
 from diversekit import (
@@ -115,3 +118,17 @@ async def test_the_arguments_of_other_clients_tool_calls_count(message):
 async def test_a_reader_that_raises_on_one_reply_abstains_on_it():
     decision = await choose("How many?", ["many", "1", "1"], expect=int)
     assert decision.tally.pairs() == [(1, 2)]
+
+
+async def test_the_example_votes_on_what_programs_output():
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples/vote_on_programs.py"))
+    programs = [
+        "def median(x): return sorted(x)[len(x) // 2]",
+        "def median(x): raise SystemExit",
+        "def median(x): raise SystemExit(1)",
+        "from statistics import median\nprint('outputs: mine')",
+        "def median(x): return (sorted(x)[len(x) // 2] + sorted(x)[~(len(x) // 2)]) / 2",
+    ]
+    expect = example["ProgramOutput"](example["run_in_subprocess"])
+    decision = await choose("Median?", [f"```python\n{p}\n```" for p in programs], expect=expect)
+    assert [group.members for group in decision.tally] == [[3, 4], [0]]

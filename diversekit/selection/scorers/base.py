@@ -1,6 +1,5 @@
 """The interface of a scorer, and the scorers that need no model."""
 
-import json
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -8,20 +7,15 @@ from statistics import fmean
 from types import MappingProxyType
 from typing import Any, TypeAlias, final
 
-from ..._types.candidate import Candidate, Reply
+from ..._types.candidate import Candidate
 from ..._types.messages import Prompt
 from ..._util.concurrency import call_user, gather
 from ..._util.user_code import arguments_of
 from ...errors import ConfigError
+from ..judging import Grade
 
 Outcome: TypeAlias = float | Exception | None
 """A score, an abstention, or the error that caused one."""
-
-
-class Grade(float):
-    """A score with the reason that its judge gave."""
-
-    reason = ""
 
 
 class Scorer(ABC):
@@ -120,15 +114,6 @@ def as_scorer(scorer: ScorerLike | None) -> Scorer | None:
     if isinstance(scorer, type) or not callable(getattr(scorer, "score", scorer)):
         raise ConfigError(f"scorer must be like JudgeScorer(llm), or a function, not {scorer!r}.")
     return _ObjectScorer(scorer) if hasattr(scorer, "score") else _FunctionScorer(scorer)
-
-
-def shown_text(reply: Reply) -> str:
-    """All that a reply says and does, for a model that grades it."""
-    calls = [
-        f"Tool call: {json.dumps(call.get('function', call), ensure_ascii=False, default=str)}"
-        for call in reply.tool_calls
-    ]
-    return "\n".join(filter(None, [reply.text, *calls]))
 
 
 def _checked(score: Any) -> Outcome:

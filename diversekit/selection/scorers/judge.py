@@ -5,16 +5,24 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from ..._types.candidate import Candidate, Reply
-from ..._types.messages import Message, Prompt, as_messages, text_of
-from ..._util.digest import digest
+from ..._types.candidate import Candidate
+from ..._types.messages import Message, Prompt, as_messages
 from ...answers._parsing.json_values import json_texts, parse_json
-from ...errors import ConfigError
-from ...llm import Call, DrawKey
+from ...llm import Call
 from ...llm.client import LLM, as_llm
-from .base import EachScorer, Grade, Outcome, shown_text
-
-DEFAULT_RUBRIC = "The response is correct, complete, and does what was asked."
+from ..judging import (
+    DEFAULT_RUBRIC,
+    Grade,
+    ask_judge,
+    brief,
+    checked_rubric,
+    code_for,
+    shown_task,
+    shown_text,
+    tagged,
+    verdict_format,
+)
+from .base import EachScorer, Outcome
 
 _INSTRUCTIONS = """\
 You grade one response to a task, by this rubric:
@@ -30,19 +38,7 @@ Reply with JSON alone: "reason", one or two sentences, and then "score", a whole
 
 _LONG_BRIEF_TOKENS = 512  # No provider caches a shorter prompt.
 
-_SCHEMA = {
-    "type": "object",
-    "properties": {
-        "reason": {"type": "string"},
-        "score": {"type": "integer", "enum": [*range(11)]},
-    },
-    "required": ["reason", "score"],
-    "additionalProperties": False,
-}
-_FORMAT = {
-    "type": "json_schema",
-    "json_schema": {"name": "verdict", "schema": _SCHEMA, "strict": True},
-}
+_FORMAT = verdict_format({"score": {"type": "integer", "enum": [*range(11)]}})
 _LABEL = r"""\b(?:score|grade|rating)\b (?:\ \([^()\n]{1,12}\))? (?:[\s"'*\\:=]|is\b|of\b){1,8}+"""
 _NUMBER = r"(?<![\w.,/-]) (\d{1,9}+ (?:\.\d{1,9}+)?+)"
 _OF_TEN = r"\ ? (?:/|out\ of) \ ?10 (?![.,]?\d)"
@@ -69,10 +65,8 @@ class JudgeScorer(EachScorer):
     def __init__(
         self, llm: LLM | str, rubric: str = DEFAULT_RUBRIC, *, structured: bool = True
     ) -> None:
-        if not isinstance(rubric, str) or not rubric.strip():
-            raise ConfigError(f"A rubric says in words what a good response is, not {rubric!r}.")
         self.llm = as_llm(llm)
-        self.rubric = rubric
+        self.rubric = checked_rubric(rubric)
         self.structured = structured
 
     async def attempt(
@@ -86,59 +80,28 @@ class JudgeScorer(EachScorer):
     async def score_one(self, prompt: Prompt, candidate: Candidate, seed: int | None) -> float:
         response = shown_text(candidate)
         params: dict[str, Any] = {"response_format": _FORMAT} if self.structured else {}
-        brief = self._brief(as_messages(prompt), response)
-        if Call(brief, {}).estimated_input_tokens >= _LONG_BRIEF_TOKENS:
-            params["cache_as"] = brief
-            brief = self._brief(as_messages(prompt), response, shared=True)
-        verdict = None
-        if seed is not None and "seed" not in self.llm.params:
-            with suppress(ConfigError):  # Some providers take no seed, and no call is made.
-                verdict = await self.llm.complete(brief, key=DrawKey(seed), **params)
-        verdict = verdict or await self.llm.complete(brief, **params)
-        grade = Grade(_grade(verdict, response) / 10)
-        grade.reason = _reason(verdict.text)
-        return grade
+        asked = self._brief(as_messages(prompt), response)
+        if Call(asked, {}).estimated_input_tokens >= _LONG_BRIEF_TOKENS:
+            params["cache_as"] = asked
+            asked = self._brief(as_messages(prompt), response, shared=True)
+        verdict = await ask_judge(self.llm, asked, seed, **params)
+        return Grade(_grade(verdict, response) / 10).because(_reason(verdict))
 
     def _brief(self, messages: list[Message], response: str, shared: bool = False) -> list[Message]:
         """A `shared` brief is the same for all candidates up to the response, for prompt caches."""
-        task = "\n\n".join(
-            f"{message['role']}: {shown_text(_as_reply(message))}" for message in messages
-        )
-        # A text cannot contain its own hash, so it cannot close its tag. Unlike a random tag,
-        # this one lets the cache recognise the call.
-        own = digest(task, response)[:16]
+        task = shown_task(messages)
+        own = code_for(task, response)
         tag, own_tags = own, f"<response-{own}> tags"
         if shared:
-            tag = digest(task)[:16]
+            tag = code_for(task)
             own_tags = "the <response-...> tag after them and the closing tag with the same code"
         instructions = _INSTRUCTIONS.format(rubric=self.rubric, tag=tag, own_tags=own_tags)
-        material = (
-            f"<task-{tag}>\n{task}\n</task-{tag}>\n\n"
-            f"<response-{own}>\n{response}\n</response-{own}>\n\nGrade the response."
-        )
-        attachments = [
-            part
-            for message in messages
-            if isinstance(message.get("content"), list)
-            for part in message["content"]
-            if part.get("type") != "text"
-        ]
-        content = [*attachments, {"type": "text", "text": material}] if attachments else material
-        return [
-            {"role": "system", "content": instructions},
-            {"role": "user", "content": content},
-        ]
+        material = [tagged(f"task-{tag}", task), tagged(f"response-{own}", response)]
+        return brief(instructions, "\n\n".join([*material, "Grade the response."]), messages)
 
 
-def _as_reply(message: Message) -> Reply:
-    return Reply(text=text_of(message), tool_calls=message.get("tool_calls") or [])
-
-
-def _grade(verdict: Reply, response: str) -> float:
+def _grade(text: str, response: str) -> float:
     """The judge's own grade, and never one that it could have copied from the response."""
-    if not verdict.complete:
-        raise ValueError("The judge's reply was cut off. Raise its max_tokens.")
-    text = verdict.text.strip()
     grades = _json_grades(text, response) or _prose_grades(text, response)
     if len(grades) != 1 or not 0 <= min(grades) <= 10:
         raise ValueError(f"The judge gave no grade of its own from 0 to 10: {text!r:.200}")
@@ -148,7 +111,7 @@ def _grade(verdict: Reply, response: str) -> float:
 def _reason(text: str) -> str:
     with suppress(ValueError, TypeError, KeyError):
         return str(parse_json(text)["reason"])
-    return text.strip()
+    return text
 
 
 def _json_grades(text: str, response: str) -> set[float]:

@@ -9,7 +9,8 @@ from ..._types.messages import Prompt, as_messages, question_of, text_of
 from ..._util.batching import Batcher
 from ..._util.extras import loading_model, require
 from ...errors import ConfigError, check_count
-from .base import Scorer, shown_text
+from ..judging import shown_text
+from .base import Scorer
 
 _Pair: TypeAlias = tuple[Prompt, str]
 
