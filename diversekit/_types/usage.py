@@ -66,7 +66,7 @@ def _part(tokens: int, kind: str) -> str:
 
 
 def oldest_format(usage: Usage) -> tuple[int, set[str]]:
-    """The oldest version of a cache or a router that holds `usage`, and the fields that it lacks.
+    """The oldest version of a router that holds `usage`, and the fields that it lacks.
 
     Release 0.1.0 takes a file with a field that it does not know for a damaged one.
     """

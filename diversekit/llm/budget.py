@@ -53,6 +53,8 @@ class Bill:
     thought: bool = False
     """Whether a reply had any thinking."""
     usage: Usage | None = None
+    seconds: float | None = None
+    """How long it was in flight, once it has been answered."""
 
     def priced(self, read: int, written: int, calls: int = 0) -> Charge:
         reading, writing = self.usd_per_token or (0.0, 0.0)

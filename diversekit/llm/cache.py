@@ -8,14 +8,16 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from .._types.candidate import Reply
-from .._types.record import Record
-from .._types.usage import Usage, oldest_format
 from .._util.concurrency import Threads
 from .._util.storage import StrPath, check_format, file_errors
 from ..errors import StorageError
+from .receipts import Cost, split
 
 VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"dvkt")
+_MOST_CHOICES = 128
+_USUAL_OUTPUT_PRICE = 4
+"""In input tokens. Version 1 did not say which part of a request's cost was the prompt's."""
 
 # One for all caches, so that a read sees every earlier write. Python finishes its work on exit.
 _thread = Threads(1, "cache")
@@ -23,10 +25,8 @@ _thread = Threads(1, "cache")
 logger = logging.getLogger("diversekit")
 
 
-class CachedReply(Record):
+class CachedReply(Cost):
     reply: Reply
-    usage: Usage
-    """What its request cost. Of several choices from one request, the first carries it all."""
 
 
 class ReplyCache:
@@ -46,12 +46,8 @@ class ReplyCache:
 
     def put(self, request: str, entries: Mapping[int, CachedReply]) -> None:
         """Store replies in the background. A failure is raised by the next `get`."""
-        rows, needed = [], 1
-        for slot, entry in entries.items():
-            version, lacking = oldest_format(entry.usage)
-            rows.append((request, slot, entry.model_dump_json(exclude={"usage": lacking})))
-            needed = max(needed, version)
-        _thread.submit(self._write, rows, needed)
+        rows = [(request, slot, entry.model_dump_json()) for slot, entry in entries.items()]
+        _thread.submit(self._write, rows)
 
     async def aclose(self) -> None:
         """Finish the writes, and close the file."""
@@ -60,17 +56,25 @@ class ReplyCache:
     def _read(self, request: str, slots: range) -> dict[int, CachedReply]:
         if error := self._failed_write:
             raise StorageError(*error.args) from error
+        found = self._rows(request, slots)
+        if any(map(_is_version_1, found.values())):
+            around = range(slots.start - _MOST_CHOICES, slots.stop + _MOST_CHOICES)
+            mended = _from_version_1(self._rows(request, around))
+            return {slot: mended.get(slot, entry) for slot, entry in found.items()}
+        return found
+
+    def _rows(self, request: str, slots: range) -> dict[int, CachedReply]:
         query = "SELECT slot, entry FROM replies WHERE request = ? AND slot >= ? AND slot < ?"
         with file_errors(self.path, "read the cache"):
             rows = self._open().execute(query, (request, slots.start, slots.stop))
             return {slot: CachedReply.model_validate_json(entry) for slot, entry in rows}
 
-    def _write(self, rows: list[tuple[str, int, str]], version: int) -> None:
+    def _write(self, rows: list[tuple[str, int, str]]) -> None:
         try:
             with file_errors(self.path, "write the cache"), self._open() as database:
                 database.executemany("INSERT OR REPLACE INTO replies VALUES (?, ?, ?)", rows)
-                if version > database.execute("PRAGMA user_version").fetchone()[0]:
-                    database.execute(f"PRAGMA user_version = {version}")
+                if database.execute("PRAGMA user_version").fetchone()[0] < VERSION:
+                    database.execute(f"PRAGMA user_version = {VERSION}")
         except StorageError as error:
             logger.warning("%s", error)
             self._failed_write = error
@@ -86,7 +90,7 @@ class ReplyCache:
                 PRAGMA journal_mode = WAL;
                 BEGIN IMMEDIATE;
                 PRAGMA application_id = {_APPLICATION_ID};
-                PRAGMA user_version = 1;
+                PRAGMA user_version = {VERSION};
                 CREATE TABLE IF NOT EXISTS replies (
                     request TEXT, slot INTEGER, entry TEXT, PRIMARY KEY (request, slot));
                 COMMIT;""")
@@ -103,3 +107,28 @@ class ReplyCache:
         if self._database:
             self._database.close()
         self._database = self._failed_write = None
+
+
+def _is_version_1(entry: CachedReply) -> bool:
+    return "together" not in entry.model_fields_set
+
+
+def _from_version_1(entries: Mapping[int, CachedReply]) -> dict[int, CachedReply]:
+    """Version 1 booked a request's usage on its first choice, and none on those that follow."""
+    requests: list[dict[int, CachedReply]] = []
+    for slot, entry in sorted(entries.items()):
+        if _is_version_1(entry) and entry.usage.calls:
+            requests.append({slot: entry})
+        elif _is_version_1(entry) and requests:
+            requests[-1][slot] = entry
+    together, mended = max(map(len, requests), default=1), {}
+    for request in requests:
+        usage, replies = request[min(request)].usage, [entry.reply for entry in request.values()]
+        weight = usage.input_tokens + _USUAL_OUTPUT_PRICE * usage.output_tokens
+        prompt_cost = (usage.cost or 0.0) * usage.input_tokens / (weight or 1)
+        parts = zip(request, replies, split(usage, prompt_cost, replies), strict=True)
+        for slot, reply, own in parts:
+            mended[slot] = CachedReply(
+                reply=reply, usage=own, prompt_cost=prompt_cost, together=together
+            )
+    return mended

@@ -37,6 +37,10 @@ class ChoiceCap:
         self._capped_sets += 1
         return self._most if self._capped_sets % RETEST_EVERY else count
 
+    def most(self, allowed: int) -> int:
+        """How many choices one request can be expected to give, of the `allowed` ones."""
+        return min(self._most, allowed) if self._shortfalls else allowed
+
     def observe(self, asked: int, given: int) -> None:
         if given < asked:
             self._most, self._shortfalls = max(self._most, given), self._shortfalls + 1

@@ -10,17 +10,16 @@ from typing import Any, Self
 
 from .._types.candidate import Reply
 from .._types.messages import Message, Prompt, as_messages
-from .._types.usage import Usage, record_usage
+from .._types.usage import Usage
 from .._util.describe import describe, secrets_in
 from .._util.digest import digest
 from .._util.storage import StrPath
 from .._util.thinking import split_thinking
-from .._util.tracing import logger
 from .._util.waiting import announce_long_wait
 from ..errors import ConfigError, check_count
 from .batch.transport import BatchTransport, discounted, warn_of_small_batches
 from .budget import Budget
-from .cache import CachedReply, ReplyCache
+from .cache import ReplyCache
 from .choices import ChoiceCap, Outcome, fetch_choices
 from .dispatch import Dispatcher, current_scope
 from .fallbacks import Fallbacks
@@ -29,8 +28,9 @@ from .litellm.endpoint import TOKEN_PROVIDER, Endpoint
 from .litellm.transport import LiteLLMTransport
 from .local.transport import LocalTransport
 from .prefixes import SharedPrefixes
+from .shelf import Shelf
 from .templates import template_options
-from .transport import MAX_REPLY_CHARACTERS, REFUSAL, STOPPED, Call, Transport, checked_params
+from .transport import MAX_REPLY_CHARACTERS, Call, Transport, checked_params
 
 
 @dataclass(frozen=True)
@@ -220,10 +220,11 @@ class LLM:
 
         exchange = self._exchange(prompt, key or DrawKey(), params, cache_as)
         slots = range(exchange.key.slot, exchange.key.slot + 1)
-        if cached := await exchange.cached(slots, stops_too):
-            return cached[slots.start]
-        await exchange.prepare()
-        replies, _ = await exchange.request(slots, watch, live)
+        with exchange.shelf:
+            if cached := await exchange.shelf.get(slots, stops_too):
+                return cached[slots.start]
+            await exchange.prepare()
+            replies, _ = await exchange.request(slots, watch, live)
         return replies[0]
 
     async def generate(
@@ -235,18 +236,19 @@ class LLM:
         """
         exchange = self._exchange(prompt, key or DrawKey(), params)
         slots = range(exchange.key.slot, exchange.key.slot + count)
-        cached = await exchange.cached(slots, lambda stopped: False)
-        for pair in cached.items():
-            yield pair
-        edges = pairwise([slots.start - 1, *cached, slots.stop])
-        if gaps := [range(a + 1, b) for a, b in edges if b > a + 1]:
-            await exchange.prepare()
-            outcomes = fetch_choices(
-                gaps, exchange.request, exchange.habits.cap, exchange.dispatcher
-            )
-            async with aclosing(outcomes):
-                async for outcome in outcomes:
-                    yield outcome
+        with exchange.shelf:
+            cached = await exchange.shelf.get(slots, lambda stopped: False)
+            for pair in cached.items():
+                yield pair
+            edges = pairwise([slots.start - 1, *cached, slots.stop])
+            if gaps := [range(a + 1, b) for a, b in edges if b > a + 1]:
+                await exchange.prepare()
+                outcomes = fetch_choices(
+                    gaps, exchange.request, exchange.habits.cap, exchange.dispatcher
+                )
+                async with aclosing(outcomes):
+                    async for outcome in outcomes:
+                        yield outcome
 
     def _exchange(
         self, prompt: Prompt, key: DrawKey, own: Mapping[str, Any], cache_as: Prompt | None = None
@@ -263,15 +265,12 @@ class LLM:
         if scope.transport:
             transport = scope.transport(self._dispatcher)
             stand_in = Dispatcher(self.model, transport, Limits(max_concurrency=1))
-            return _Exchange(stand_in, _Habits(), [], messages, params, key)
+            shelf = Shelf(stand_in, {}, [messages], params, (key.seed, key.path))
+            return _Exchange(stand_in, _Habits(), shelf, messages, params, key)
         caches = {f"{scope.namespace} {self.model}": scope.cache, self.cache_identity: self._cache}
-        places = [
-            (cache, digest(prefix, digest(known_as, params, key.seed, key.path)))
-            for known_as in ([messages] if cache_as is None else [messages, as_messages(cache_as)])
-            for prefix, cache in caches.items()
-            if cache
-        ]
-        return _Exchange(self._dispatcher, self._habits, places, messages, params, key)
+        prompts = [messages] if cache_as is None else [messages, as_messages(cache_as)]
+        shelf = Shelf(self._dispatcher, caches, prompts, params, (key.seed, key.path))
+        return _Exchange(self._dispatcher, self._habits, shelf, messages, params, key)
 
     def settings(self) -> dict[str, Any]:
         """What decides the replies, for a record of a run."""
@@ -336,30 +335,10 @@ class _Exchange:
 
     dispatcher: Dispatcher
     habits: _Habits
-    places: list[tuple[ReplyCache, str]]
-    """Each cache in use and a name that the replies have there, in the order of looking."""
+    shelf: Shelf
     messages: list[Message]
     params: dict[str, Any]
     key: DrawKey
-
-    async def cached(
-        self, slots: range, takes_stopped: Callable[[Reply], bool]
-    ) -> dict[int, Reply]:
-        """The replies that were bought before."""
-        found: dict[int, CachedReply] = {}
-        for cache, name in self.places:
-            found = await cache.get(name, slots) | found
-        found = {
-            slot: entry
-            for slot, entry in sorted(found.items())
-            if entry.reply.finish_reason != STOPPED or takes_stopped(entry.reply)
-        }
-        if found:
-            logger.debug("%s: %d from the cache", self.dispatcher.model, len(found))
-            hits = Usage(cache_hits=len(found))
-            self.dispatcher.count(hits)
-            record_usage(hits, replayed=sum((entry.usage for entry in found.values()), Usage()))
-        return {slot: entry.reply for slot, entry in found.items()}
 
     async def prepare(self) -> None:
         """Refuse a parameter once, before any request has been counted."""
@@ -385,14 +364,7 @@ class _Exchange:
         for reply in replies:
             self.habits.observe(reply, params)
         replies = [_tidy(reply, self.dispatcher.model) for reply in replies]
-        for cache, name in self.places:
-            costs = {slots.start: bill.usage}
-            entries = {
-                slot: CachedReply(reply=reply, usage=costs.get(slot) or Usage())
-                for slot, reply in zip(slots, replies, strict=False)
-                if reply.complete or reply.finish_reason in ("length", STOPPED, REFUSAL)
-            }
-            cache.put(name, entries)
+        self.shelf.put(slots, replies, bill, self.habits.cap.most(self.dispatcher.transport.max_n))
         return replies, bill.n
 
 

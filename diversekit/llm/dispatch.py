@@ -82,6 +82,7 @@ class Dispatcher:
                 call, watch=watch and keep, on_cancel=begun.append if call.raced else None
             )
         self.sending.add(task := asyncio.current_task())
+        start = asyncio.get_running_loop().time()
         try:
             async with asyncio.timeout(self.timeout):
                 completion = await self.transport.send(call)
@@ -111,6 +112,7 @@ class Dispatcher:
         finally:
             self.sending.discard(task)
         self._has_answered = True
+        bill.seconds = asyncio.get_running_loop().time() - start
         self._write_bill(bill, completion)
         if call.n == 1 and not completion.replies:
             raise TransientError(f"{self.model} answered without any choice.")

@@ -6,8 +6,9 @@ from contextlib import closing
 import pytest
 
 from diversekit import EnumerationSampler, ParallelSampler, Reply, StorageError, Usage, track_usage
-from diversekit.llm.cache import CachedReply, ReplyCache
+from diversekit.llm.cache import ReplyCache
 from diversekit.llm.dispatch import call_scope
+from diversekit.llm.receipts import Cost, split, usage_of
 from diversekit.testing import ScriptedLLM
 
 
@@ -144,18 +145,38 @@ async def test_a_full_disk_loses_neither_the_reply_nor_earlier_entries(path):
     assert (await llm.complete("first")).text == "small"
 
 
-async def test_a_cache_is_of_version_1_until_it_holds_a_later_field(path):
-    async def store(slot, usage):
-        cache = ReplyCache(path)
-        cache.put("request", {slot: CachedReply(reply=Reply(), usage=usage)})
-        assert (await cache.get("request", range(3)))[slot].usage == usage
-        await cache.aclose()
-        with closing(sqlite3.connect(path)) as database:
-            query = "SELECT user_version, entry FROM pragma_user_version, replies WHERE slot = ?"
-            version, entry = database.execute(query, [slot]).fetchone()
-        return version, " ".join(json.loads(entry)["usage"])
+@pytest.mark.parametrize(("max_n", "calls"), [(128, [1, 1, 1]), (2, [1, 2, 5]), (1, [1, 3, 9])])
+@pytest.mark.parametrize("order", [(9, 3, 1), (1, 3, 9)])
+async def test_replayed_replies_cost_what_they_would_without_a_cache(path, order, max_n, calls):
+    sampler = ParallelSampler(counting(cache=path, max_n=max_n, usd_per_million=(1e6, 3e6)))
+    for n in order * 2:
+        with track_usage() as meter:
+            await sampler.sample("Name a bird.", n)
+        usage, requests = meter.usage + meter.replayed, calls[(1, 3, 9).index(n)]
+        assert (usage.calls, usage.input_tokens) == (requests, 3 * requests)
+        assert (usage.output_tokens, usage.cost) == (2 * n, pytest.approx(3 * requests + 6 * n))
+    assert sampler.llm.usage.output_tokens == 18
 
-    fields = "calls input_tokens output_tokens cost unmetered_calls cache_hits"
-    assert await store(0, Usage(calls=1)) == (1, fields)
-    assert (await store(1, Usage(calls=1, cached_tokens=5)))[0] == 2
-    assert await store(2, Usage(calls=1)) == (2, fields)
+
+def test_a_requests_output_is_shared_out_by_length():
+    usage = Usage(calls=1, input_tokens=10, output_tokens=100, reasoning_tokens=60, cost=110)
+    parts = split(usage, 10, [Reply(text="a"), Reply(text="abc")])
+    assert [(p.output_tokens, p.reasoning_tokens, p.cost) for p in parts] == [
+        (40, 30, 50),
+        (60, 30, 70),
+    ]
+    assert usage_of([Cost(usage=part, prompt_cost=10, together=2) for part in parts]) == usage
+
+
+async def test_version_1_booked_a_request_on_its_first_choice(path):
+    async with counting(cache=path) as llm:
+        await ParallelSampler(llm).sample("Name a bird.", 4)
+    with closing(sqlite3.connect(path)) as database, database:
+        for slot in range(4):
+            usage = {} if slot else {"calls": 1, "input_tokens": 3, "output_tokens": 8}
+            entry = json.dumps({"reply": {"text": f"reply {slot}"}, "usage": usage})
+            database.execute("UPDATE replies SET entry = ? WHERE slot = ?", (entry, slot))
+    for n in 1, 2, 4:
+        with track_usage() as meter:
+            await ParallelSampler(ScriptedLLM([], cache=path)).sample("Name a bird.", n)
+        assert meter.replayed == Usage(calls=1, input_tokens=3, output_tokens=2 * n)
