@@ -14,13 +14,11 @@ from .._util.tracing import logger, traced
 from ..errors import ConfigError, DiversekitError, check_count
 from ..llm.dispatch import call_scope
 from ..samplers.base import DrawOptions, Sampler
-from .decision import DECLINED, FAILED, Decision, failure_behind, keeping, undecided
+from .decision import AGREED, DECLINED, FAILED, UNSURE, Decision, failure_behind, keeping, undecided
 from .engine import BestOfN
 from .many import SelectsMany
 from .spans import shown
 from .stopping import Progress, StopRule, StopRuleLike, as_stop_rule
-
-AGREED, UNSURE = "agreed", "unsure"
 
 
 class Agreement(StopRule):
@@ -117,19 +115,25 @@ class Cascade(SelectsMany):
     async def _ask(self, at: int, prompt: Prompt, n: int | None, options: DrawOptions) -> Decision:
         stage = copy.copy(self.stages[at])
         n = stage.n or (stage.sampler.default_n if n is None else n)
+        rule = None
         if at < len(self.agreement):
             n = 5 if n is None else n
-            stage.stop = Agreement(self.agreement[at], n, stage.stop)
+            stage.stop = rule = Agreement(self.agreement[at], n, stage.stop)
         # Two stages may give one name to different models, so each has its own journal entries.
         with call_scope(namespace=f"stage {at}" if at else ""), track_usage() as meter:
             try:
-                return await stage.select(prompt, n, **options)
+                decision = await stage.select(prompt, n, **options)
             except DiversekitError as error:
                 if (failure := failure_behind(error)).scope == "job":
                     raise
                 logger.warning("Stage %d of a cascade failed. %s", at, failure.message)
                 samples = getattr(error, "samples", None) or Samples()
                 return replace(undecided(samples, failure), usage=meter.usage)
+        if rule and decision.stop_reason == AGREED:  # A judge may then have overruled the votes.
+            left = rule.n - len(decision.samples) - len(decision.samples.failures)
+            progress = Progress(decision.tally, decision.scores, len(decision.samples), left)
+            return replace(decision, stop_reason=rule.reason_for(progress))
+        return decision
 
     def _outcome(self, tried: list[Decision]) -> Decision:
         last, decided = tried[-1], [each for each in tried if each.stop_reason != FAILED]

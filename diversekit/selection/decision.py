@@ -11,7 +11,7 @@ from .._types.usage import Usage
 from ..answers import Tally
 from ..errors import DiversekitError
 
-FAILED, DECLINED = "failed", "declined"
+FAILED, AGREED, UNSURE, DECLINED = "failed", "agreed", "unsure", "declined"
 
 
 @dataclass(frozen=True)

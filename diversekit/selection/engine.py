@@ -18,7 +18,7 @@ from ..errors import ConfigError, check_count
 from ..samplers.base import DrawOptions, Sampler
 from ..samplers.drawing import MAX_N, Drawing
 from .count import Count
-from .decision import Decision, keeping
+from .decision import UNSURE, Decision, keeping
 from .fuse import Fuse
 from .many import SelectsMany
 from .race import Race
@@ -127,7 +127,7 @@ class BestOfN(SelectsMany):
             samples = drawing.result()
             with keeping(drawing.so_far):
                 decision = await count.decide(samples, reason)
-                if self.finish:
+                if self.finish and reason != UNSURE:
                     decision = await self.finish.finish(
                         prompt, decision, self.sampler.expect, options
                     )
