@@ -37,9 +37,7 @@ _DEFAULT_N, _MOST_TO_ENUMERATE = 5, 200
 
 
 @click.command()
-@click.option(
-    "-n", type=int, help="How many responses. By default 5, or one for each cell of --vary."
-)
+@click.option("-n", type=int, help="How many responses. By default 5, or enough to fill --vary.")
 @click.option(
     "--strategy",
     type=click.Choice(list(_WRITERS)),
@@ -63,17 +61,17 @@ def sample(
     # Only what was typed, since the default strategy changes with n.
     typed: dict[str, Any] = {"llm": llm, "strategy": strategy, "style": style, "expect": job.expect}
     typed |= {"vary": digest(list(job.vary.items()))[:12]} if job.vary else {}
-    many = (n or 0) > _MOST_TO_ENUMERATE and style == "default" and not job.vary
+    grid = job.grid_over(ParallelSampler(llm, expect=job.expect))
+    if n is None:
+        n = (grid and grid.default_n) or _DEFAULT_N
+    many = n > _MOST_TO_ENUMERATE and style == "default" and not grid
     # With so few responses in each cell, a list's longer prompt costs more than it saves.
-    cells = (grid := job.grid_over(ParallelSampler(llm, expect=job.expect))) and grid.default_n
-    sparse = cells and style == "default" and (n or cells) <= 2 * cells
+    sparse = grid and style == "default" and n <= 2 * grid.coverage([]).cells
     strategy = strategy or ("planned" if many else "parallel" if sparse else "enumeration")
     sampler: Sampler = _WRITERS[strategy](llm, style=style, expect=job.expect)
     if strategy == "planned":
         sampler = PlannedSampler(sampler)
-    sampler = (grid := job.grid_over(sampler)) or sampler
-    if n is None:
-        n = (grid and grid.default_n) or _DEFAULT_N
+    sampler = job.grid_over(sampler) or sampler
     if job.dry_run:  # Made-up replies say nothing of how many real ones --distinct would drop.
         job.count_calls(sampler.sample, n)
         return

@@ -34,8 +34,13 @@ class Item:
         if earlier.cursor.slots:
             return Samples(candidates, cursor=earlier.cursor)
         texts, copy = [candidate.text for candidate in candidates], self.key.partition("-")[2]
-        root = digest(texts, copy)[:8] if texts or copy != "0" else ""
+        root = (digest(texts)[:8] if texts else "") + ("" if copy == "0" else f"#{copy}")
         return Samples(candidates, cursor=Cursor(root=root, slots={root: 0}))
+
+
+def copy_on(path: str) -> str:
+    """Which copy of a prompt a draw's path belongs to. It is empty for the first."""
+    return path.partition("/")[0].partition("#")[2]
 
 
 @dataclass(frozen=True)

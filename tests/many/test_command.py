@@ -83,6 +83,13 @@ def test_schema_system_and_vary(run):
     assert llm.calls[0].messages[0] == {"role": "system", "content": "Be kind."}
 
 
+def test_a_large_sparse_grid_is_not_drawn_by_lists(run):
+    values = ",".join(map(str, range(15)))
+    result = run(llm := echo(), "sample", "Hi", f"--vary=a={values}", f"--vary=b={values}", "-n225")
+    assert "225 of 225 cells" in result.stderr
+    assert {len(call.messages[-1]["content"].split()) for call in llm.calls} == {6}
+
+
 @pytest.mark.parametrize("more", [(), ("--out", "more.jsonl")])
 @pytest.mark.parametrize("seen", ["seen.txt", "seen.jsonl", "seen.csv"])
 def test_seen_responses_are_not_repeated(run, seen, more):

@@ -71,7 +71,7 @@ def test_every_prefix_is_balanced_in_cells_and_in_values(sizes, salt):
 
 @given(st.lists(st.lists(st.integers(1, 4), min_size=1, max_size=3), min_size=1, max_size=3))
 def test_weights_are_met_exactly_and_closely_on_the_way(weights):
-    dealer, dealt, values = Dealer(weights, ""), Counter(), Counter()
+    dealer, dealt, values = Dealer(weights, str(weights)), Counter(), Counter()
     for total in range(1, math.prod(map(sum, weights)) + 1):
         dealt[cell := dealer.deal()] += 1
         values.update(enumerate(cell))
@@ -167,6 +167,13 @@ async def test_seen_is_continued_whatever_it_lacks(tmp_path):
     assert len(set((first + more).texts)) == 72
 
 
+async def test_a_list_of_earlier_candidates_continues_the_same_order():
+    sampler, _ = grid()
+    whole = await sampler.sample("Write a ticket.")
+    rest = await sampler.sample("Write a ticket.", 25, seen=whole[:11])
+    assert list(cells(rest)) == list(cells(whole[11:]))
+
+
 async def test_a_file_resumes_into_the_missing_cells(tmp_path):
     path = tmp_path / "tickets.jsonl"
     await sample_to_file(grid(budget=Budget(calls=11))[0], "Write a ticket.", path, n=36)
@@ -182,10 +189,20 @@ async def test_what_an_outer_sampler_drops_is_drawn_again_in_its_own_cell():
     assert len(cells(samples)) == len(set(samples.texts)) == 36
 
 
-async def test_small_sets_for_many_prompts_use_all_the_values():
-    sampler, _ = grid()
-    firsts = [(await sampler.sample(f"Write about topic {n}.", 1))[0] for n in range(60)]
-    assert all(all(each.values()) for each in sampler.coverage(firsts).counts.values())
+@pytest.mark.parametrize("prompts", [[f"On {n}." for n in range(200)], ["Write."] * 200])
+async def test_small_sets_for_many_prompts_meet_the_shares_together(prompts):
+    rows = (await grid(attributes=SMALL)[0].sample_many(prompts, 1)).rows()
+    assert 35 <= sum(row["language"] == "de" for row in rows) <= 65
+    assert 80 <= sum(row["tone"] == "calm" for row in rows) <= 120
+
+
+@pytest.mark.parametrize(
+    ("shares", "counts"), [((9, 1), [9, 1]), ((0.7, 0.3), [7, 3]), ((50, 50), [1, 1])]
+)
+async def test_without_n_the_shares_are_exact(shares, counts):
+    sampler, _ = grid(attributes={"size": dict(zip("ab", shares, strict=True))})
+    coverage = sampler.coverage(await sampler.sample("Write."))
+    assert list(coverage.counts["size"].values()) == counts
 
 
 class Product(enum.Enum):
@@ -208,6 +225,24 @@ async def test_a_schemas_fields_are_held_to_the_cell(inner, attributes):
     samples = await sampler.sample("Write a ticket.", 12)
     answers = Counter((ticket.product.value, ticket.stars) for ticket in samples.answers)
     assert (answers, set(answers.values()), len(llm.calls)) == (cells(samples), {2}, 6)
+
+
+class Order(BaseModel):
+    price: float
+    urgent: bool
+    count: int | None
+    code: str
+
+
+@pytest.mark.parametrize("schema", [Order, Order.model_json_schema()])
+async def test_values_take_the_types_of_their_fields(schema):
+    attributes = {"price": [1], "urgent": ["true", "false"], "count": ["2"], "code": [7, "8"]}
+    sampler, llm = grid(attributes=attributes, expect=SchemaAnswer(schema))
+    rows = (await sampler.sample("Write an order.")).rows()
+    found = {tuple(row[name] for name in attributes) for row in rows}
+    assert (found, len(llm.calls)) == ({*itertools.product([1], [True, False], [2], "78")}, 4)
+    with pytest.raises(ConfigError, match=r"allows \['boolean'\] as 'urgent', and not 'very'"):
+        grid(attributes={"urgent": ["very"]}, expect=SchemaAnswer(schema))
 
 
 async def test_an_answer_outside_its_cell_is_asked_for_again():
@@ -246,6 +281,9 @@ def test_bad_attributes_are_refused(attributes, message):
         grid(attributes=attributes, expect=SchemaAnswer(Ticket))
 
 
-def test_a_wording_that_names_no_attribute_is_refused():
-    with pytest.raises(ConfigError, match="wording"):
-        GridSampler(ParallelSampler(ScriptedLLM("a")), SMALL, wording="Be {mood}.")
+@pytest.mark.parametrize(
+    ("wording", "message"), [("Be {mood}.", "may name"), ("Be {tone}.", "leaves out {language}")]
+)
+def test_a_wording_must_name_the_attributes(wording, message):
+    with pytest.raises(ConfigError, match=message):
+        GridSampler(ParallelSampler(ScriptedLLM("a")), SMALL, wording=wording)

@@ -6,8 +6,6 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from ..parts import turn
-
 Cell: TypeAlias = tuple[int, ...]
 """The position of a value for each attribute."""
 
@@ -19,7 +17,7 @@ class Dealer:
 
     Args:
         weights: For each attribute, the weights of its values.
-        salt: Decides between cells that are equally due.
+        salt: Decides where the order starts.
     """
 
     def __init__(self, weights: Sequence[Sequence[float]], salt: str) -> None:
@@ -28,6 +26,7 @@ class Dealer:
         # Even attributes go first, where nothing disturbs their perfect order.
         self._order = sorted(range(len(weights)), key=lambda attribute: not self._even[attribute])
         self._salt = salt
+        self._phases = [_phases(each, f"{salt} {at}") for at, each in enumerate(self._shares)]
         self._values = [[0] * len(each) for each in weights]
         self._branches: Counter[Cell] = Counter()
         """How many cells so far begin with these choices."""
@@ -61,7 +60,8 @@ class Dealer:
         if self._even[attribute] and counts[first] * size <= self._branches[()] and has_room(first):
             return first
         values = [value % size for value in range(first, first + size) if has_room(value % size)]
-        return min(values, key=lambda value: turn(counts[value], shares[value]))
+        phases = self._phases[attribute]
+        return min(values, key=lambda value: (counts[value] + phases[value]) / shares[value])
 
     def _in_perfect_order(self, attribute: int, period: int) -> int:
         """The value in an order that uses all values, and all cells, before it uses one again.
@@ -77,3 +77,14 @@ class Dealer:
         spin = random.Random(f"{self._salt} {attribute} {position % period // run}").randrange(run)
         within = (position + position // math.lcm(period, size) + spin) % run
         return (start + position - position % run + within) % size
+
+
+def _phases(shares: list[float], salt: str) -> list[float]:
+    """How far into its own period each value first comes.
+
+    The first value is chosen by its share and the rest start anywhere. Sets too small to hold the
+    shares then meet them together, and do not all begin with the heaviest value.
+    """
+    chance = random.Random(f"{salt} phases")
+    [first] = chance.choices(range(len(shares)), shares)
+    return [0 if value == first else chance.random() for value in range(len(shares))]

@@ -16,11 +16,12 @@ from ..._types.messages import append_to_question
 from ..._util.concurrency import merge
 from ..._util.digest import digest
 from ...errors import ConfigError
+from ...many.task import copy_on
 from ..base import Outcome, Sampler, Wrapper
 from ..drawing import DrawRequest
 from ..parts import Part, slots_by_owner
 from ..repeats import fingerprint, repeat, said
-from .attributes import Attributes, pinned, read_attributes
+from .attributes import Attributes, label, pinned, read_attributes
 from .dealer import Cell, Dealer
 
 _LARGEST_DEFAULT_N = 100
@@ -55,8 +56,9 @@ class _GridState:
     """What lasts from round to round of one set."""
 
     def __init__(self, weights: list[list[float]], request: DrawRequest) -> None:
-        # Each prompt starts elsewhere, or many small sets would all use the same few cells.
-        self.dealer = Dealer(weights, digest(request.messages, request.ledger.seed))
+        # Each prompt, and each copy of one, starts elsewhere, or small sets would all be alike.
+        salt = digest(request.messages, request.ledger.seed, copy_on(request.path))
+        self.dealer = Dealer(weights, salt)
         self.owed: Counter[Cell] = Counter()
         """The cells that were dealt and have not joined the set, whoever dropped them."""
         self.cells: defaultdict[Cell, _CellState] = defaultdict(_CellState)
@@ -109,16 +111,25 @@ class GridSampler(Wrapper):
         self.attributes = read_attributes(attributes, self._schema)
         self.wording = wording
         self._positions = {
-            name: {str(value): position for position, value in enumerate(attribute.values)}
+            name: {label(value): position for position, value in enumerate(attribute.values)}
             for name, attribute in self.attributes.items()
         }
-        self._size = math.prod(map(len, self._positions.values()))
-        self.default_n = min(self._size, _LARGEST_DEFAULT_N)
+        exact = math.prod(attribute.period for attribute in self.attributes.values())
+        self.default_n = min(exact, _LARGEST_DEFAULT_N)
+        self._check_wording()
+
+    def _check_wording(self) -> None:
+        """A cell that the model is never told of would be a false label."""
+        first = self._values((0,) * len(self.attributes))
         try:
-            self._request_for(self._values((0,) * len(self.attributes)))
+            asked = self._request_for(first)
         except (LookupError, ValueError, AttributeError) as error:
             message = f"wording is a text that may name {list(self.attributes)} in braces"
-            raise ConfigError(f"{message}, not {wording!r:.80}.") from error
+            raise ConfigError(f"{message}, not {self.wording!r:.80}.") from error
+        for name, attribute in self.attributes.items():
+            others = {self._request_for(first | {name: value}) for value in attribute.values[1:]}
+            if others == {asked} and name not in self._schema.get("properties", ()):
+                raise ConfigError(f"wording leaves out {{{name}}}, so the model would not see it.")
 
     def coverage(self, samples: Iterable[Candidate]) -> GridCoverage:
         """The cells and the values that these candidates cover."""
@@ -128,7 +139,7 @@ class GridSampler(Wrapper):
             name: {value: used[attribute, position] for value, position in positions.items()}
             for attribute, (name, positions) in enumerate(self._positions.items())
         }
-        return GridCoverage(len(set(cells)), self._size, counts)
+        return GridCoverage(len(set(cells)), math.prod(map(len, counts.values())), counts)
 
     async def draw(self, request: DrawRequest) -> AsyncGenerator[Outcome, None]:
         weights = [attribute.weights for attribute in self.attributes.values()]
@@ -191,7 +202,7 @@ class GridSampler(Wrapper):
     def _cell_of(self, candidate: Candidate) -> Cell | None:
         values = _fields_of(candidate) | candidate.meta.get("cell", {})
         try:
-            return tuple(places[str(values[name])] for name, places in self._positions.items())
+            return tuple(places[label(values[name])] for name, places in self._positions.items())
         except KeyError:
             return None
 
@@ -208,7 +219,7 @@ def _checked(
     if candidate.meta.get("refused"):
         return candidate
     answer = _fields_of(candidate)
-    wrong = [name for name, value in fields.items() if str(answer.get(name)) != str(value)]
+    wrong = [name for name, value in fields.items() if label(answer.get(name)) != label(value)]
     if wrong and not candidate.tool_calls:
         message = f"The reply had another value for {', '.join(wrong)}."
         return Failure(cause="unreadable", message=message, text=candidate.text)
