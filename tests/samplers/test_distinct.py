@@ -6,6 +6,7 @@ import sys
 import zlib
 
 import numpy as np
+import pandas
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -352,10 +353,24 @@ async def test_dedupe_keeps_the_first_of_each_and_gives_back_what_it_was_given()
     assert await dedupe([]) == await most_diverse([], 3) == []
 
 
+async def test_objects_that_you_have_already_are_compared_by_their_values():
+    answers = [{"the kind of vehicle that the owner has": word} for word in ("car", "automobile")]
+    answers += [{"the kind of vehicle that the owner has": "tram"}, {"wheels": 2}, {"wheels": 3}]
+    candidates, embedded = [Candidate(text=json.dumps(a), answer=a) for a in answers], set()
+
+    def embedder(texts):
+        embedded.update(texts)
+        return by_words([text.strip() or "blank" for text in texts])
+
+    assert await dedupe(candidates, embedder=embedder) == [candidates[0], *candidates[2:]]
+    await most_diverse(candidates[:3], 2, embedder=embedder)
+    assert embedded - {" "} == {"car", "automobile", "tram"}
+
+
 async def test_dedupe_raises_where_it_could_not_check():
     with pytest.raises(Exception, match="The judge failed"):
         await dedupe(LAMPS, embedder=lamps_are_close, judge=lambda a, b: 1 / 0)
-    for texts in "car", ["car", float("nan")]:
+    for texts in "car", ["car", float("nan")], {"text": ["car"]}, pandas.DataFrame({"text": []}):
         with pytest.raises(ConfigError, match="text"):
             await dedupe(texts)
 

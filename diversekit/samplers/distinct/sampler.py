@@ -160,9 +160,10 @@ def key_of(
         logger.warning("key failed on a response, which is compared whole", exc_info=True)
     if candidate.tool_calls:
         return _exactly(said(candidate, expect))
-    if not (expect and expect.json_schema) or candidate.answer is None:
-        return candidate.text.strip()
     value = to_jsonable_python(candidate.answer, fallback=repr)
+    # Candidates that the user has already come without their format.
+    if value is None or not (expect.json_schema if expect else isinstance(value, dict)):
+        return candidate.text.strip()
     if isinstance(value, dict):
         ignored = getattr(expect, "ignore", ())
         value = {name: value[name] for name in sorted(value) if name not in ignored}

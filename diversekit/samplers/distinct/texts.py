@@ -1,7 +1,7 @@
 """Dropping repeats from, and picking among, texts that the user has already."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Iterable, Mapping
 from typing import TypedDict, TypeVar, Unpack
 
 from ..._types.candidate import Candidate
@@ -14,7 +14,7 @@ from ..drawing import DrawRequest, Ledger, Refill
 from ..repeats import fingerprint, said
 from .index import EMBEDDED_CHARACTERS, Similarity
 from .judge import JudgeLike
-from .sampler import DistinctSampler
+from .sampler import DistinctSampler, key_of
 
 Item = TypeVar("Item", str, Candidate)
 
@@ -29,12 +29,12 @@ class DedupeOptions(TypedDict, total=False):
 
 
 class _Given(Sampler):
-    def __init__(self, texts: list[str]) -> None:
-        self._texts = texts
+    def __init__(self, candidates: list[Candidate]) -> None:
+        self._candidates = candidates
 
     async def draw(self, request: DrawRequest) -> AsyncGenerator[Candidate, None]:
-        for slot, text in enumerate(self._texts):
-            yield Candidate(text=text, slot=slot)
+        for slot, candidate in enumerate(self._candidates):
+            yield candidate.model_copy(update={"slot": slot})
 
 
 async def dedupe(
@@ -47,8 +47,8 @@ async def dedupe(
         question: What they all answer, if anything. Its words then count for less.
         **options: `threshold`, `embedder`, `similarity` and `judge`, as for `DistinctSampler`.
     """
-    items, plain = _listed(texts)
-    sampler = DistinctSampler(_Given(plain), **options)
+    items, candidates = _listed(texts)
+    sampler = DistinctSampler(_Given(candidates), **options)
     ledger = Ledger(None, {}, Refill(independent=False), top_up=False)
     request = DrawRequest([{"role": "user", "content": question}], None, (), {}, "", ledger)
     kept = [items[candidate.slot] async for candidate in sampler.attempt(request)] if items else []
@@ -67,7 +67,8 @@ async def most_diverse(
     prefix of the result is diverse too.
     """
     check_count("k", k)
-    items, plain = _listed(texts)
+    items, candidates = _listed(texts)
+    plain = [key if isinstance(key := key_of(c, None, None), str) else said(c) for c in candidates]
     firsts: dict[str, int] = {}
     for place, text in enumerate(plain):
         firsts.setdefault(fingerprint(text), place)
@@ -92,14 +93,15 @@ def most_diverse_sync(
     return run_sync(most_diverse(texts, k, embedder=embedder))
 
 
-def _listed(texts: Iterable[Item]) -> tuple[list[Item], list[str]]:
-    if isinstance(texts, str):
-        raise ConfigError("texts must be a list of texts, not a single one.")
+def _listed(texts: Iterable[Item]) -> tuple[list[Item], list[Candidate]]:
+    # A table would give the names of its columns.
+    if isinstance(texts, str | Mapping) or hasattr(texts, "columns"):
+        raise ConfigError(f"texts must be a list or a column of texts, not {type(texts).__name__}.")
     items = list(texts)
     for place, item in enumerate(items):
         if not isinstance(item, str | Candidate):
             raise ConfigError(f"Item {place} is neither a text nor a candidate: {item!r:.80}.")
-    return items, [item if isinstance(item, str) else said(item) for item in items]
+    return items, [Candidate(text=item) if isinstance(item, str) else item for item in items]
 
 
 def _farthest_first(vectors: Vectors, count: int) -> list[int]:
