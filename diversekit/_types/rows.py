@@ -6,9 +6,12 @@ the candidate and whatever resuming needs, so no line is anything but a row.
 
 import json
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, TypeAlias
 
-from .._util.export import Columns, Layout, json_line, plain
+from .._util.export import Columns, Layout, exporter, json_line, plain
+from .._util.storage import StrPath, file_errors
+from ..errors import StorageError
 from .candidate import Candidate
 from .messages import Message
 
@@ -43,8 +46,9 @@ def flat_row(data: Stored, inputs: Mapping[str, Any]) -> Columns:
     answer, cell = data.get("answer"), data.get("meta", {}).get("cell")
     own = ("text", "tool_calls") if isinstance(answer, dict) else ("text", "tool_calls", "answer")
     add({name: data[name] for name in own if name in data} | data.get("vote", {}), "response_")
-    add(answer if isinstance(answer, dict) else {}, "answer_")
-    add(cell if isinstance(cell, dict) else {}, "cell_")
+    fields, cell = (each if isinstance(each, dict) else {} for each in (answer, cell))
+    add(fields, "answer_")
+    add({name: value for name, value in cell.items() if fields.get(name, ...) != value}, "cell_")
     return row
 
 
@@ -58,6 +62,19 @@ def chat_row(messages: Iterable[Message], candidate: Candidate) -> Columns:
     """The conversation with its reply, as fine-tuning services take it."""
     reply = candidate.model_copy(update={"provider_fields": {}}).message
     return {"messages": plain([*messages, reply])}
+
+
+def export_path(name: StrPath) -> Path:
+    """Where to export to. It raises for an unknown format, and for a file that could resume."""
+    exporter(path := Path(name).expanduser())
+    if path.is_file():
+        with file_errors(path, "read"), path.open("rb") as file:
+            if f'"{STATE}": "'.encode() in file.readline():
+                raise StorageError(
+                    f"{name} holds stored results, which could not be loaded or resumed after an "
+                    "export had replaced them. Name another file."
+                )
+    return path
 
 
 def stored_line(data: Stored, inputs: Columns, layout: Layout | None = None) -> str:

@@ -28,7 +28,17 @@ from ..errors import ConfigError, LLMError, StorageError
 from .candidate import Candidate, Failure
 from .messages import Message, Prompt, as_messages
 from .record import Record
-from .rows import STATE, Stored, chat_row, flat_row, read_line, restored, stored, stored_line
+from .rows import (
+    STATE,
+    Stored,
+    chat_row,
+    export_path,
+    flat_row,
+    read_line,
+    restored,
+    stored,
+    stored_line,
+)
 from .usage import Usage
 
 _VERSION = 2
@@ -88,16 +98,16 @@ class Samples(Sequence[Candidate]):
             rows = [chat_row(messages, candidate) for candidate in self]
         else:
             raise ConfigError("This set does not know of one prompt. Pass it as prompt=.")
-        export_rows(lambda: rows, path)
+        export_rows(lambda: rows, export_path(path))
 
     def save(self, path: StrPath) -> None:
         """Write the set as JSON Lines, replacing the file in one step."""
-        write_samples(self, path)
+        write_samples(self, Path(path).expanduser())
 
     @staticmethod
     def load(path: StrPath, *, answer_type: Any = None) -> "Samples":
         """Read a saved set. Answers come back as JSON data, or validated as `answer_type`."""
-        return read_samples(path, answer_type)[0]
+        return read_samples(Path(path).expanduser(), answer_type)[0]
 
     @overload
     def __getitem__(self, index: int) -> Candidate: ...

@@ -15,8 +15,9 @@ import click
 
 from .._types.candidate import Candidate
 from .._types.messages import Message
+from .._types.rows import export_path
 from .._types.samples import Samples
-from .._util.export import exporter, json_line, plain
+from .._util.export import Columns, json_line, plain
 from .._util.storage import file_errors, read_text
 from ..answers import AnswerFormat, SchemaAnswer
 from ..errors import StorageError
@@ -146,13 +147,11 @@ class Job:
     def deliver(self, results: Results[Any], lines: Iterable[str], noun: str) -> None:
         """Print the rows or the `lines` unless they go to a file, and then what is missing."""
         if self.as_json:
-            for row in results.iter_rows():
-                click.echo(json.dumps(plain(row)))
+            _print_rows(results.iter_rows())
         elif not (self.out or self.export):
             for line in lines:
                 click.echo(line)
-        if self.export:
-            results.export(self.export, chat=self.chat)
+        self.export_rows(results)
         counts = Counter(failure.message for failure in results.failures.values())
         first = {failure.message: at for at, failure in reversed(results.failures.items())}
         for message, count in counts.most_common(_MOST_FAILURES_SHOWN):
@@ -160,11 +159,26 @@ class Job:
             warning = f"Prompt {first[message] + 1:,}{more}: {printable(message)}"
             click.secho(warning, fg="yellow", err=True)
         if results.stopped:
-            again = " Run the command again to go on." if self.out else ""
+            again = " Run the command again to resume." if self.out else ""
             click.secho(f"Stopped: {printable(results.stopped)}{again}", fg="yellow", err=True)
         whole, file = len(results) - len(results.failures), self.out or self.export
         place = f" in {file}" if file else ""
         note(f"{whole:,} of {len(results):,} prompts have their {noun}{place}; {results.usage}")
+
+    def export_rows(self, results: Results[Any] | Samples) -> None:
+        """If the file cannot be written, print the rows that would otherwise be lost."""
+        try:
+            if self.export:
+                results.export(self.export, chat=self.chat)
+        except StorageError:
+            if not (self.out or self.as_json):
+                _print_rows(results.rows())
+            raise
+
+
+def _print_rows(rows: Iterable[Columns]) -> None:
+    for row in rows:
+        click.echo(json.dumps(plain(row)))
 
 
 def as_line(candidate: Candidate) -> str:
@@ -181,9 +195,9 @@ def job_options(command: Callable[..., None]) -> Callable[..., None]:
     def with_job(schema: str | None, **rest: Any) -> None:
         given = {name: rest.pop(name) for name in Job.__annotations__}
         given["vary"] = _attributes(given["vary"])
-        given["seen"] = _responses(Path(given["seen"])) if given["seen"] else []
+        given["seen"] = _responses(Path(seen)) if (seen := given["seen"]) else []
         job = Job(**given)
-        _check(job, schema)
+        _check(job, schema, seen)
         if job.prompt == "-":
             job.prompt = click.open_file("-").read()
         if schema:
@@ -196,7 +210,7 @@ def job_options(command: Callable[..., None]) -> Callable[..., None]:
     return decorated
 
 
-def _check(job: Job, schema: str | None) -> None:
+def _check(job: Job, schema: str | None, seen: str | None) -> None:
     name = job.prompt
     if name is None and not job.source:
         raise click.UsageError("Give a PROMPT, or a file of prompts as --input.")
@@ -214,10 +228,11 @@ def _check(job: Job, schema: str | None) -> None:
     if job.out and Path(job.out).suffix.lower() in (".csv", ".tsv", ".parquet"):
         raise click.UsageError(f"--out writes JSON Lines. For {job.out}, use --export.")
     if job.export:
-        exporter(job.export)  # A wrong name is refused before anything is spent.
-        others = [Path(file).resolve() for file in (job.out, job.source) if file]
-        if Path(job.export).resolve() in others:
-            raise click.UsageError("--export would replace --out or --input. Name another file.")
+        others = [Path(file).expanduser().resolve() for file in (job.out, job.source, seen) if file]
+        if export_path(job.export).resolve() in others:
+            raise click.UsageError(
+                "--export would replace --out, --input or --seen. Name another file."
+            )
 
 
 def _schema_answer(schema: str) -> SchemaAnswer:

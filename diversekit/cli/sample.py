@@ -91,18 +91,24 @@ def sample(
 
 async def _draw(sampler: Sampler, job: Job, n: int, typed: dict[str, Any]) -> Samples:
     options: dict[str, Any] = {"n": n, "seed": job.seed, "seen": job.seen}
-    with progress("Sampling", n) as update:
-        if job.out:
+    if job.out:
+        with progress("Sampling", n) as update:
             return await sample_to_file(
                 sampler, job.messages, job.out, on_progress=update, settings=typed, **options
             )
-        async with sampler.stream(job.messages, **options) as stream:
-            done = 0
-            async for candidate in stream:
-                done += 1
-                line = None if job.as_json or job.export else _line(candidate, done, n)
-                update(done, stream.drawing.meter.usage, line=line)
-        return stream.samples
+    stream, done = sampler.stream(job.messages, **options), 0
+    try:
+        with progress("Sampling", n) as update:
+            async with stream:
+                async for candidate in stream:
+                    done += 1
+                    line = None if job.as_json or job.export else _line(candidate, done, n)
+                    update(done, stream.drawing.meter.usage, line=line)
+    except asyncio.CancelledError:  # Ctrl-C must not discard what was held back for the end.
+        if stream.samples:
+            _deliver(stream.samples, job)
+        raise
+    return stream.samples
 
 
 def _deliver(samples: Samples, job: Job) -> None:
@@ -110,8 +116,7 @@ def _deliver(samples: Samples, job: Job) -> None:
         print_json(
             {"candidates": samples.candidates, "failures": samples.failures, "usage": samples.usage}
         )
-    if job.export:
-        samples.export(job.export, chat=job.chat)
+    job.export_rows(samples)
     note_failures(samples)
     file = job.out or job.export
     note(f"{len(samples):,} responses in {file}; {samples.usage}" if file else str(samples.usage))

@@ -25,6 +25,7 @@ RowTemplate: TypeAlias = Prompt | Callable[[Columns], Prompt]
 """A text or a chat with `{column}` in it, or a function from a row to its prompt."""
 
 _FIELD = re.compile(r"\{\{([^{}\n]+)\}\}|\{([^{}\n]+)\}")
+_FORMAT_SPEC = re.compile(r"(.+):[<>^+,.\d][,.\d]*[a-z%]?")
 _PROMPT_KEYS = ("message", *rows.QUESTION_KEYS)
 _FRAME_ROWS = 1024
 
@@ -73,11 +74,13 @@ class Inputs(Iterable[Input]):
             self.total = len(source) if isinstance(source, Sized) else None
 
     def __iter__(self) -> Iterator[Input]:
+        first: list[str] = []
         for position, row in enumerate(self._rows()):
             named = row if isinstance(row, Mapping) else {"prompt": row}
             columns = {str(name): _filled(value) for name, value in named.items() if name != STATE}
+            first = first or list(columns)
             try:
-                messages, problem = self._messages(columns), None
+                messages, problem = self._messages(columns, first), None
             except Exception as error:
                 if isinstance(error, _NoColumnError) and position == 0:
                     raise ConfigError(str(error)) from None  # It is the job's mistake.
@@ -86,11 +89,11 @@ class Inputs(Iterable[Input]):
                 messages, problem = [], Failure(cause="bad_prompt", message=reason, scope="prompt")
             yield Input(columns, messages, problem)
 
-    def _messages(self, columns: Columns) -> list[Message]:
+    def _messages(self, columns: Columns, first: list[str]) -> list[Message]:
         if callable(self._template):
             prompt = self._template(dict(columns))
         elif self._template is None:
-            prompt = columns[_prompt_column(columns)]
+            prompt = columns[_prompt_column(columns, first)]
         else:
             prompt = _each_text(self._template, lambda text: _fill(text, columns))
             if not (used := [columns[name] for name in self._fields if name in columns]):
@@ -107,12 +110,18 @@ class Inputs(Iterable[Input]):
         """Whether a cell of a table shows that its line is the header."""
         if callable(self._template):
             return lambda title: bool(title.strip())
-        return lambda title: title.strip() in self._fields or rows.column_key(title) in _PROMPT_KEYS
+        known = {*map(rows.column_key, self._fields), *_PROMPT_KEYS} - {""}
+        return lambda title: title.strip() in self._fields or rows.column_key(title) in known
 
 
 def with_system(prompt: Prompt, system: str | None) -> list[Message]:
-    """A prompt's messages, after a system message if there is one."""
-    return [{"role": "system", "content": system}] * bool(system) + as_messages(prompt)
+    """A prompt's messages after `system`. Many chat templates refuse a second system message."""
+    first, *rest = messages = as_messages(prompt)
+    if not system:
+        return messages
+    if first["role"] == "system" and isinstance(own := first.get("content"), str):
+        return [first | {"content": f"{system}\n\n{own}"}, *rest]
+    return [{"role": "system", "content": system}, *messages]
 
 
 class _NoColumnError(ConfigError):
@@ -125,9 +134,10 @@ def _filled(value: Any) -> Any:
     return None if is_nan or type(value).__name__ in ("NaTType", "NAType") else value
 
 
-def _prompt_column(columns: Columns) -> str:
-    if len(columns) == 1:
-        return next(iter(columns))
+def _prompt_column(columns: Columns, first: list[str]) -> str:
+    """`first` has the first row's columns. A later row may have only its id, and no prompt."""
+    if len(first) == 1 and list(columns) == first:
+        return first[0]
     known = [name for name in columns if rows.column_key(name) in _PROMPT_KEYS]
     sure = [name for name in known if name.lower() in ("messages", "prompt")]
     if len(found := sure or known) == 1:
@@ -151,14 +161,15 @@ def _fill(template: str, columns: Columns) -> str:
 
     def field(found: re.Match[str]) -> str:
         name = found[1] or found[2]
-        if name not in columns and not name.isidentifier():
+        formatted = (spec := _FORMAT_SPEC.fullmatch(name)) and spec[1] in columns
+        if name not in columns and not (name.isidentifier() or formatted):
             return found[0]
         if found[1]:
             return f"{{{name}}}"
         if name not in columns:
             raise _NoColumnError(
                 f"The template has {{{name}}}, but the columns are {list(columns)!r:.200}. For the "
-                f"braces themselves, write {{{{{name}}}}}."
+                f"braces themselves, write {{{{{name}}}}}. To format a value, pass a function."
             )
         value = columns[name]
         if value is None:

@@ -5,7 +5,7 @@ from typing import Generic, NamedTuple, TypeVar, overload
 
 from .._types.candidate import Failure
 from .._types.messages import Message
-from .._types.rows import chat_row, flat_row, stored
+from .._types.rows import chat_row, export_path, flat_row, stored
 from .._types.usage import Usage
 from .._util.export import Columns, export_rows, plain
 from .._util.storage import StrPath
@@ -26,8 +26,12 @@ class Results(Sequence[T]):
     With `out`, they are read from disk as they are asked for, so any number of them fits.
     """
 
-    def __init__(self, task: Task[T], entries: Sequence[Entry[T]], stopped: str | None) -> None:
+    def __init__(
+        self, task: Task[T], entries: Sequence[Entry[T]], blank: Columns, stopped: str | None
+    ) -> None:
         self._task, self._entries = task, entries
+        # Each row gets all the input's columns, or ours would take the name of one that it lacks.
+        self._blank = blank
         self.usage = Usage()
         """What these prompts cost, in this call and in the earlier ones that it resumed."""
         self.failures: dict[int, Failure] = {}
@@ -55,7 +59,7 @@ class Results(Sequence[T]):
         """`rows`, one at a time."""
         for entry in self._entries:
             for candidate, more in self._task.responses(entry.outcome):
-                yield flat_row(stored(candidate) | more, entry.columns)
+                yield flat_row(stored(candidate) | more, self._blank | entry.columns)
 
     def export(self, path: StrPath, *, chat: bool = False) -> None:
         """Write `rows()` to a `.jsonl`, `.csv` or `.parquet` file.
@@ -64,7 +68,8 @@ class Results(Sequence[T]):
             path: The file, which is replaced in one step.
             chat: Write `{"messages": [...]}` for each response instead, for fine-tuning.
         """
-        export_rows(self._chats if chat else lambda: map(plain, self.iter_rows()), path)
+        rows = self._chats if chat else lambda: map(plain, self.iter_rows())
+        export_rows(rows, export_path(path))
 
     def _chats(self) -> Iterator[Columns]:
         for entry in self._entries:

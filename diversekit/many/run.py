@@ -19,6 +19,7 @@ from .._types.samples import error_behind
 from .._types.usage import Meter, Usage, track_usage
 from .._util.describe import describe
 from .._util.digest import digest
+from .._util.export import Columns
 from .._util.jobs import JobRunner, ends_all_jobs
 from .._util.journal import described, without_caps
 from .._util.storage import StrPath
@@ -106,7 +107,7 @@ async def run_many(
         if out is not None:
             wording = {"template": template, "system": system}
             job = await asyncio.to_thread(_described, settings or method, task, **wording)
-            await stack.enter_async_context((store := FileStore(Path(out), task, job)).opened())
+            await stack.enter_async_context((store := FileStore(out, task, job)).opened())
         # One thread reads all the rows, since a user's iterator may be tied to its thread.
         reader = ThreadPoolExecutor(1, "diversekit-prompts")
         stack.callback(reader.shutdown, wait=False)
@@ -139,6 +140,7 @@ class _Run(Generic[T]):
         self._reading = asyncio.Lock()
         self._jobs = JobRunner[Failure]()
         self._broken_input: Failure | None = None
+        self._blank: Columns = {}
         self._done_before = self._done = self._failed = 0
 
     async def work_through(self, concurrency: int) -> None:
@@ -205,6 +207,7 @@ class _Run(Generic[T]):
                     self._broken_input = Failure.from_error(error)
                 self._unread = None
                 return
+            self._blank |= dict.fromkeys(given.columns)
             item = self._store.admit(position, given)
             if not given.problem and self._task.is_done(item.earlier):
                 self._done_before += 1
@@ -229,10 +232,9 @@ class _Run(Generic[T]):
         return await self._on_reader(self._results)
 
     def _results(self) -> Results[T]:
-        stop, entries = self._jobs.stopped_by or self._broken_input, self._store.finish()
-        results = Results(
-            self._task, entries, self._jobs.why_stopped or (stop.message if stop else None)
-        )
+        stop, entries = self._jobs.stopped_by or self._broken_input, self._store.finish(self._blank)
+        stopped = self._jobs.why_stopped or (stop.message if stop else None)
+        results = Results(self._task, entries, self._blank, stopped)
         alike: dict[tuple[str, str], Failure] = {}  # A stop fails all the rest in the same way.
         has_rows = False
         for position, entry in enumerate(entries):

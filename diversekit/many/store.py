@@ -13,16 +13,25 @@ from collections import Counter, deque
 from collections.abc import AsyncIterator, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from .._types.rows import Stored, flat_row, read_line, stored_line
+from .._types.samples import Samples
 from .._util.digest import digest
 from .._util.export import Columns, Layout, plain
 from .._util.journal import Journal, first_change
-from .._util.storage import beside, check_format, file_errors, format_header, write_atomically
+from .._util.storage import (
+    StrPath,
+    beside,
+    check_format,
+    file_errors,
+    format_header,
+    write_atomically,
+)
 from ..errors import StorageError
 from .prompts import Input
 from .results import Entry
@@ -39,6 +48,7 @@ _TABLES = """
     CREATE TABLE records (key TEXT, columns TEXT, data TEXT);
     CREATE INDEX of_key ON records (key);
 """
+_LEFT_OUT = "FROM records WHERE key NOT IN (SELECT key FROM inputs)"
 
 
 class MemoryStore(Generic[T]):
@@ -63,7 +73,8 @@ class MemoryStore(Generic[T]):
     async def written(self) -> None:
         pass
 
-    def finish(self) -> Sequence[Entry[T]]:
+    def finish(self, blank: Columns) -> Sequence[Entry[T]]:
+        """`blank` has every column that any of the input's rows has."""
         return self._entries
 
 
@@ -74,8 +85,8 @@ def _hash(given: Input) -> str:
 class FileStore(Generic[T]):
     """The same methods, over a file."""
 
-    def __init__(self, path: Path, task: Task[T], job: Any) -> None:
-        self._task, self._job = task, job
+    def __init__(self, name: StrPath, task: Task[T], job: Any) -> None:
+        self._task, self._job, path = task, job, Path(name).expanduser()
         self._rows = Journal(path, lock=beside(path, "lock"))
         self._aside = Journal(beside(path, "aside"), lock=beside(path, "lock"))
         self._stamp = format_header(task.kind, _VERSION) | {"job": digest(job)[:12]}
@@ -110,8 +121,8 @@ class FileStore(Generic[T]):
     def _read(self, path: Path) -> Iterator[tuple[str, str, str]]:
         with path.open("rb") as file:
             for number, line in enumerate(file, 1):
-                torn = not line.endswith(b"\n") and (number > 1 or self._is_torn(line))
-                if torn or not line.strip():
+                ended = line.endswith(b"\n")
+                if not line.strip() or (not ended and _is_torn(line, number)):
                     continue
                 try:
                     data, columns = read_line(line)
@@ -130,15 +141,9 @@ class FileStore(Generic[T]):
                         f"{self._rows.path} holds results from another model or setting"
                         f"{f': {change}' if change else ''}. Choose another file."
                     )
-
-    @staticmethod
-    def _is_torn(only_line: bytes) -> bool:
-        """Whether a file's only line is the start of a row, and not the whole of someone's text."""
-        try:
-            json.loads(only_line)
-        except ValueError:
-            return only_line.startswith(b'{"')
-        return False
+                if not ended:  # An editor saved it so, and the journal would cut it off as torn.
+                    with path.open("ab") as end:
+                        end.write(b"\n")
 
     def admit(self, position: int, given: Input) -> Item:
         with file_errors(self._rows.path, "index"):
@@ -200,36 +205,40 @@ class FileStore(Generic[T]):
             values = ((key, json.dumps(data)) for data in records)
             self._index.executemany("INSERT INTO records VALUES (?, NULL, ?)", values)
 
-    def finish(self) -> Sequence[Entry[T]]:
+    def finish(self, blank: Columns) -> Sequence[Entry[T]]:
         with file_errors(self._rows.path, "write"):
             self._index_finished()
+            for (each,) in self._index.execute(f"SELECT columns {_LEFT_OUT}"):
+                blank = blank | dict.fromkeys(json.loads(each))
             columns, has_failed = Layout(), False
-            for _, inputs, data in self._in_order():
+            for _, inputs, data in self._in_order(blank):
                 if "text" in data:
                     columns.add(flat_row(data, inputs))
                 else:
                     has_failed |= _was_paid_for(data)
-            rows = (record for record in self._in_order() if "text" in record[2])
+            rows = (record for record in self._in_order(blank) if "text" in record[2])
             lines = (self._line(*row, columns, first=not at) for at, row in enumerate(rows))
             write_atomically(self._rows.path, lines)
             if has_failed:
-                failed = (r for r in self._in_order() if "text" not in r[2] and _was_paid_for(r[2]))
+                failed = (
+                    r for r in self._in_order({}) if "text" not in r[2] and _was_paid_for(r[2])
+                )
                 write_atomically(self._aside.path, (self._line(*r, first=False) for r in failed))
             else:
                 self._aside.path.unlink(missing_ok=True)
             return _Entries(self)
 
-    def _in_order(self) -> Iterator[tuple[str, Columns, Stored]]:
+    def _in_order(self, blank: Columns) -> Iterator[tuple[str, Columns, Stored]]:
         """In the order of the input, and then those of prompts that it lacks: they are paid for."""
         for query in (
             "SELECT key, inputs.columns, data FROM inputs JOIN records USING (key)"
             " ORDER BY position, records.rowid",
-            "SELECT key, columns, data FROM records WHERE key NOT IN (SELECT key FROM inputs)"
+            f"SELECT key, columns, data {_LEFT_OUT}"
             " ORDER BY (SELECT min(rowid) FROM records AS r WHERE r.key = records.key), rowid",
         ):
             for key, group in groupby(self._index.execute(query), itemgetter(0)):
                 found = list(group)
-                columns = json.loads(found[-1][1])
+                columns = blank | json.loads(found[-1][1])
                 for data in self._current([json.loads(data) for *_, data in found]):
                     yield key, columns, data
 
@@ -241,7 +250,18 @@ class FileStore(Generic[T]):
         query = "SELECT key, columns, messages FROM inputs WHERE position = ?"
         key, columns, messages = self._index.execute(query, [position]).fetchone()
         outcome = self._task.restored(self._records(key))
+        if isinstance(outcome, Samples):
+            outcome = cast(T, replace(outcome, messages=json.loads(messages) or None))
         return Entry(json.loads(columns), json.loads(messages), outcome)
+
+
+def _is_torn(line: bytes, number: int) -> bool:
+    """Whether a last line is the start of a row, and neither a whole one nor someone's text."""
+    try:
+        json.loads(line)
+    except ValueError:
+        return number > 1 or line.startswith(b'{"')
+    return False
 
 
 def _was_paid_for(data: Stored) -> bool:

@@ -57,7 +57,7 @@ async def sample_to_file(
             it is the sampler's whole configuration, except `max_tokens`.
     """
     check_count("n", n, most=MAX_N)
-    messages, path = as_messages(prompt), Path(path)
+    messages, path = as_messages(prompt), Path(path).expanduser()  # noqa: ASYNC240
 
     def job(describe: Callable[[Any], Any]) -> dict[str, Any]:
         configuration = without_caps(describe(settings or sampler))

@@ -1,6 +1,8 @@
 """The options that `sample` and `select` share."""
 
+import asyncio
 import json
+import signal
 from pathlib import Path
 
 import pandas
@@ -111,8 +113,29 @@ def test_seen_responses_are_not_repeated(run, seen, more):
         ["Hi", "--out", "o.csv"],
         ["Hi", "--export", "o.xlsx"],
         ["{topic}", "-i", "topics.csv", "--export", "topics.csv"],
+        ["Hi", "--seen", "seen.csv", "--export", "seen.csv"],
     ],
 )
 def test_a_mistake_is_explained_before_any_call(run, arguments):
+    Path("seen.csv").write_text("text\nWren\n")
     result = run(llm := echo(), "sample", *arguments)
     assert ("Error: " in result.stderr, llm.calls) == (True, [])
+
+
+@pytest.mark.parametrize("prompt", [["tea"], ["{topic}", "-i", "topics.csv"]])
+def test_rows_that_cannot_be_exported_are_printed(run, prompt):
+    result = run(echo(), "sample", *prompt, "-n1", *PARALLEL, "--export", "topics.csv/rows.csv")
+    assert (result.exit_code, "Cannot write" in result.stderr) == (1, True)
+    assert json.loads(result.stdout.splitlines()[0])["text"].startswith("tea #")
+
+
+def test_ctrl_c_exports_what_has_come(run):
+    async def reply(call):
+        if len(llm.calls) > 2:
+            signal.raise_signal(signal.SIGINT)
+            await asyncio.Event().wait()
+        return f"Reply {'ab'[len(llm.calls) - 1]}."
+
+    llm = ScriptedLLM(reply)
+    result = run(llm, "sample", "Hi", "--strategy", "iterative", "--export", "rows.jsonl")
+    assert (result.exit_code, len(loaded(Path("rows.jsonl")))) == (1, 2)

@@ -14,6 +14,7 @@ from diversekit import (
     ParallelSampler,
     Samples,
     SchemaAnswer,
+    StorageError,
     sample_to_file,
 )
 from diversekit.testing import ScriptedLLM
@@ -35,7 +36,9 @@ def test_fields_and_cells_are_columns_and_a_taken_name_gets_a_prefix():
     ticket = Ticket(text="Help", tone="calm", tags=["a"])
     candidate = Candidate(text="{}", answer=ticket, meta={"cell": {"tone": "calm", "size": 2}})
     fields = {"answer_text": "Help", "tone": "calm", "tags": ["a"]}
-    assert Samples([candidate]).rows() == [{"text": "{}", **fields, "cell_tone": "calm", "size": 2}]
+    assert Samples([candidate]).rows() == [{"text": "{}", **fields, "size": 2}]
+    candidate.meta["cell"]["tone"] = "angry"
+    assert Samples([candidate]).rows()[0]["cell_tone"] == "angry"
     assert answering(7, None).rows() == [
         {"text": "t0", "answer": 7},
         {"text": "t1", "answer": None},
@@ -52,6 +55,31 @@ async def test_the_inputs_columns_keep_their_names_and_a_file_can_feed_the_next_
     second = await sampler.sample_many(tmp_path / "a.jsonl", n=1, **options)
     assert loaded(options["out"]) == second.rows()
     assert second.rows()[0]["response_response_text"] == "So 7."
+
+
+async def test_a_column_that_some_rows_lack_never_holds_our_values(tmp_path):
+    sampler, out = (
+        ParallelSampler(ScriptedLLM("So 7."), expect=lambda reply: 7),
+        tmp_path / "o.jsonl",
+    )
+    rows = [{"prompt": "a"}, {"prompt": "b", "answer": 3}]
+    in_memory = await sampler.sample_many(rows, n=1)
+    for given in rows, rows[:1]:  # A row that has left the input keeps its columns too.
+        await sampler.sample_many(given, n=1, out=out)
+        assert loaded(out) == in_memory.rows()
+    assert [(row["answer"], row["response_answer"]) for row in loaded(out)] == [(None, 7), (3, 7)]
+
+
+async def test_an_export_never_replaces_a_file_that_resumes(tmp_path, monkeypatch):
+    for name in "HOME", "USERPROFILE":
+        monkeypatch.setenv(name, str(tmp_path))
+    results = await ParallelSampler(echo()).sample_many(["a"], n=1, out="~/out.jsonl")
+    results[0].save("~/set.jsonl")
+    for rows, name in (results, "~/out.jsonl"), (Samples.load("~/set.jsonl"), "~/set.jsonl"):
+        with pytest.raises(StorageError, match="Name another file"):
+            rows.export(name)
+        rows.export("~/rows.jsonl")
+    assert sorted(path.stem for path in tmp_path.glob("*.jsonl")) == ["out", "rows", "set"]
 
 
 @pytest.mark.parametrize("write", [Samples.save, Samples.export])
@@ -111,16 +139,19 @@ async def test_half_a_surrogate_pair_spoils_no_file(tmp_path):
     assert loaded(out) == parquet.read_table(path).to_pylist()
 
 
-async def test_chats_have_their_own_prompts(tmp_path):
+@pytest.mark.parametrize("out", [None, "out.jsonl"])
+async def test_chats_have_their_own_prompts(tmp_path, out):
     sampler, path = ParallelSampler(echo()), tmp_path / "chat.jsonl"
-    results = await sampler.sample_many([*"ab"], n=1, system="Be kind.", concurrency=1)
+    results = await sampler.sample_many(
+        [*"ab"], n=1, system="Be kind.", concurrency=1, out=out and tmp_path / out
+    )
     results.export(path, chat=True)
     turns = [("system", "Be kind."), ("user", "b"), ("assistant", "b #1")]
     chat = {"messages": [{"role": role, "content": content} for role, content in turns]}
     assert loaded(path)[1] == chat
 
-    results[1].save(path)
-    Samples.load(path).export(path, chat=True)
+    results[1].save(saved := tmp_path / "set.jsonl")
+    Samples.load(saved).export(path, chat=True)
     assert json.loads(path.read_text()) == chat
     with pytest.raises(ConfigError, match="prompt="):
         (results[0] + results[1]).export(path, chat=True)

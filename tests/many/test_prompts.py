@@ -52,6 +52,7 @@ async def test_strings_chats_and_rows_need_no_template(tmp_path):
     [
         ("{a} and {b c}", "{b c} {0} and [1, 2]"),
         ('{a} as {"k": {"j": 1}}', '{b c} {0} as {"k": {"j": 1}}'),
+        ("{a} {{a:.2f}} {b:.2f} {a: int}", "{b c} {0} {a:.2f} {b:.2f} {a: int}"),
         ("{a.__class__} {a!r} {{a}} {} {a}", "{a.__class__} {a!r} {a} {} {b c} {0}"),
         ([{"role": "user", "content": "{b c}"}], "[1, 2]"),
         (lambda row: row["a"].upper(), "{B C} {0}"),
@@ -66,6 +67,7 @@ async def test_text_stays_text_in_a_template(template, prompt):
     [
         (ROWS, {"template": "On {topik}."}, "has {topik}, but the columns"),
         (ROWS, {"template": "Sum this up."}, "names none of the columns"),
+        (ROWS, {"template": "On {topic}, {id:>5}."}, "To format a value"),
         (ROWS, {}, "Cannot tell which"),
         ([{"instruction": "Add.", "input": "1, 2"}], {}, "Cannot tell which"),
         ({"topic": ["tea"]}, {}, "not dict"),
@@ -113,3 +115,24 @@ async def test_an_iterator_that_raises_loses_nothing(tmp_path):
     with pytest.raises(OSError, match="went away"):
         await sent(prompts(), out=(out := tmp_path / "out.jsonl"))
     assert (await sent(["A"], out=out))[0] == []
+
+
+async def test_a_row_that_has_only_its_id_fails_alone():
+    prompts, results = await sent([{"id": "a", "prompt": "A"}, {"id": "b"}, {"prompt": "C"}])
+    assert (prompts, list(results.failures)) == (["A", "C"], [1])
+    assert (await sent([{"topic": "A"}, {"topic": "B"}]))[0] == ["A", "B"]
+
+
+async def test_a_header_in_another_case_is_named_as_the_cause(tmp_path):
+    (path := tmp_path / "p.csv").write_text("ID,TOPIC\n1,tea\n")
+    with pytest.raises(ConfigError, match=r"has {topic}, but the columns are \['ID', 'TOPIC'\]"):
+        await sent(path, template="On {topic}.")
+
+
+async def test_system_joins_a_chats_own_system_message():
+    chat = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}]
+    await ParallelSampler(llm := echo()).sample_many([chat], n=1, system="Be kind.")
+    assert [message["content"] for message in llm.calls[0].messages] == [
+        "Be kind.\n\nBe brief.",
+        "Hi",
+    ]

@@ -160,6 +160,17 @@ async def test_a_deleted_row_is_drawn_again(out):
     assert bought(llm) == 6
 
 
+async def test_a_last_row_saved_without_its_line_break_is_kept(out):
+    sampler = ParallelSampler(llm := echo())
+    await sampler.sample_many([*"ab"], n=1, out=out)
+    out.write_text(out.read_text().rstrip())
+    lines = []
+    await sampler.sample_many(
+        [*"abc"], n=1, out=out, on_progress=lambda _: lines.append(out.read_text().splitlines())
+    )
+    assert (bought(llm), len(lines[-1]), len(loaded(out))) == (3, 3, 3)
+
+
 async def test_prompts_that_always_fail_keep_their_cost_and_do_not_block_the_rest(out):
     def reply(call):
         return PromptTooLongError("Too long.") if int(call.messages[0]["content"]) < 150 else "ok"
