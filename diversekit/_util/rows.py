@@ -352,18 +352,3 @@ def _json_values(text: str, name: str, *, line: int = 1) -> Iterator[Row]:
                 )
             raise StorageError(f"{name}, {problem}.") from error
         yield Row(f"{name}, line {line}", value)
-
-
-# Until many/prompts.py reads through RowReader.
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
-JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-LINE_SUFFIXES = (".txt", ".md", "")
-json_rows = RowReader().json_rows
-
-
-def line_rows(lines: Iterable[str], name: str) -> Iterator[Row]:
-    return (Row(f"{name}, line {n}", line) for n, line in enumerate(lines, 1) if line.strip())
-
-
-def table_rows(lines: Any, name: str, is_title: Any, advice: str) -> tuple[Iterator[Row], str]:
-    return RowReader(is_title, advice, lines.args[1]).rows(name), ""

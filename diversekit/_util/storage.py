@@ -30,34 +30,12 @@ def file_errors(path: StrPath, action: str) -> Iterator[None]:
         raise StorageError(f"Cannot {action} {path}: {error!s:.400}") from error
 
 
-def read_text(path: StrPath, encoding: str = "utf-8") -> str:
-    """Read a whole file, refusing one that is too large to hold."""
-    with file_errors(path, "read"), _decoding(path, encoding):
+def read_text(path: StrPath) -> str:
+    """Read a whole UTF-8 file, refusing one that is too large to hold."""
+    with file_errors(path, "read"):
         if os.path.getsize(path) > _MAX_FILE_BYTES:
             raise StorageError(f"{path} is over the limit of 1 GiB for one file. Split it.")
-        return Path(path).read_text(encoding=encoding).removeprefix("\ufeff")
-
-
-def text_lines(path: StrPath, encoding: str = "utf-8") -> Iterator[str]:
-    """Read a file of any size by line."""
-    with (
-        file_errors(path, "read"),
-        _decoding(path, encoding),
-        open(path, encoding=encoding) as file,
-    ):
-        yield file.readline().removeprefix("\ufeff")
-        yield from file
-
-
-@contextmanager
-def _decoding(path: StrPath, encoding: str) -> Iterator[None]:
-    try:
-        yield
-    except (UnicodeError, LookupError) as error:
-        raise StorageError(
-            f"Cannot read {path} as {encoding}: {error}. Save it as UTF-8. For questions, you "
-            "can also pass the encoding, such as cp1252 or utf-16, as encoding= (--encoding)."
-        ) from error
+        return Path(path).read_text(encoding="utf-8-sig")
 
 
 @contextmanager

@@ -18,12 +18,13 @@ from .._types.messages import Message
 from .._types.rows import export_path
 from .._types.samples import Samples
 from .._util.export import Columns, json_line, plain
+from .._util.rows import RowReader, named
 from .._util.storage import file_errors, read_text
 from ..answers import AnswerFormat, SchemaAnswer
 from ..errors import StorageError
 from ..experiments.dry_run import SAMPLE_SIZE, CallCount, rehearse, total
 from ..many import ManyProgress, Results
-from ..many.prompts import Inputs, file_rows, with_system
+from ..many.prompts import Inputs, with_system
 from ..samplers import GridSampler, Sampler
 from .dry_run import quietly, show_count
 from .options import dry_run_option, expect_option, json_option, seed_option
@@ -267,11 +268,10 @@ def _responses(path: Path) -> list[str]:
     try:
         return Samples.load(path).texts
     except StorageError:  # It is not a set of ours, so it is read as any table or list.
-        rows = file_rows(path, lambda title: title.strip() in _RESPONSE_COLUMNS, "utf-8")
+        reader = RowReader(lambda title: title.strip() in _RESPONSE_COLUMNS, "Name a column 'text'")
     texts = []
-    for row in rows:
-        named = row if isinstance(row, dict) else {"text": row}
-        text = next((named[name] for name in _RESPONSE_COLUMNS if name in named), None)
+    for row in (named(row.fields, "text") for row in reader.rows(path)):
+        text = next((row[name] for name in _RESPONSE_COLUMNS if name in row), None)
         if not isinstance(text, str):
             raise StorageError(f"{path} has a row without a 'text' column: {row!r:.80}.")
         texts.append(text)

@@ -1,13 +1,11 @@
 """Whatever the user has, as rows; and each row as the messages to send."""
 
 import json
-import math
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from .._types.candidate import Failure
@@ -15,8 +13,7 @@ from .._types.messages import Message, Prompt, as_messages
 from .._types.rows import STATE
 from .._util import rows
 from .._util.export import Columns, plain
-from .._util.extras import require
-from .._util.storage import StrPath, file_errors, read_text, text_lines
+from .._util.storage import StrPath
 from ..errors import ConfigError, StorageError
 
 Prompts: TypeAlias = Iterable[Prompt | Mapping[str, Any]] | StrPath
@@ -27,7 +24,7 @@ RowTemplate: TypeAlias = Prompt | Callable[[Columns], Prompt]
 _FIELD = re.compile(r"\{\{([^{}\n]+)\}\}|\{([^{}\n]+)\}")
 _FORMAT_SPEC = re.compile(r"(.+):[<>^+,.\d][,.\d]*[a-z%]?")
 _PROMPT_KEYS = ("message", *rows.QUESTION_KEYS)
-_FRAME_ROWS = 1024
+_ADVICE = "Name a column 'prompt', give a template that names its columns"
 
 
 @dataclass(frozen=True)
@@ -57,27 +54,20 @@ class Inputs(Iterable[Input]):
         texts: list[str] = []
         _each_text(template, texts.append)
         self._fields = {found[2] for text in texts for found in _FIELD.finditer(text)} - {None}
+        reader = rows.RowReader(self._header_test(), _ADVICE, encoding)
+        self._rows = partial(reader.rows, source)
+        first_pass = self._rows()  # Refuses what is not data, and reads nothing yet.
+        self.total = len(source) if isinstance(source, Sized) else None
         if isinstance(source, str | os.PathLike):
-            self._rows: Callable[[], Iterable[Any]] = partial(
-                file_rows, Path(source).expanduser(), self._header_test(), encoding
-            )
-            self.total: int | None = sum(1 for _ in self._rows())
+            self.total = sum(1 for _ in first_pass)
             if not self.total:
                 raise StorageError(f"{source} holds no prompts.")
-        elif isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
-            raise ConfigError(
-                "prompts must be a list of prompts or rows, a DataFrame, one split of a data set "
-                f"or a file, not {type(source).__name__}."
-            )
-        else:
-            self._rows = partial(_object_rows, source)
-            self.total = len(source) if isinstance(source, Sized) else None
 
     def __iter__(self) -> Iterator[Input]:
         first: list[str] = []
         for position, row in enumerate(self._rows()):
-            named = row if isinstance(row, Mapping) else {"prompt": row}
-            columns = {str(name): _filled(value) for name, value in named.items() if name != STATE}
+            columns = rows.named(row.fields, "prompt")
+            columns.pop(STATE, None)
             first = first or list(columns)
             try:
                 messages, problem = self._messages(columns, first), None
@@ -128,12 +118,6 @@ class _NoColumnError(ConfigError):
     pass
 
 
-def _filled(value: Any) -> Any:
-    """`None` for each of the ways in which pandas marks an empty cell."""
-    is_nan = isinstance(value, float) and math.isnan(value)
-    return None if is_nan or type(value).__name__ in ("NaTType", "NAType") else value
-
-
 def _prompt_column(columns: Columns, first: list[str]) -> str:
     """`first` has the first row's columns. A later row may have only its id, and no prompt."""
     if len(first) == 1 and list(columns) == first:
@@ -178,49 +162,3 @@ def _fill(template: str, columns: Columns) -> str:
         return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
     return _FIELD.sub(field, template)
-
-
-def _object_rows(source: Any) -> Iterator[Any]:
-    if hasattr(source, "itertuples"):  # pandas
-        for start in range(0, len(source), _FRAME_ROWS):
-            part = source.iloc[start : start + _FRAME_ROWS]
-            if all(name is not None and name not in part for name in part.index.names):
-                part = part.reset_index()
-            yield from part.to_dict("records")
-    elif hasattr(source, "iter_rows"):  # Polars
-        yield from source.iter_rows(named=True)
-    else:
-        yield from source
-
-
-def file_rows(path: Path, is_header: Callable[[str], bool], encoding: str) -> Iterator[Any]:
-    """A file's rows: dicts, or bare texts and chats. Only a `.json` file is read whole."""
-    suffix, name, lines = path.suffix.lower(), str(path), partial(text_lines, path, encoding)
-    if not os.path.isfile(path):
-        raise StorageError(f"{name!r:.120} is not a file. To pass prompts themselves, use a list.")
-    with file_errors(path, "read"):
-        if suffix == ".parquet":
-            with require("pyarrow.parquet", extra="parquet").ParquetFile(path) as file:
-                for batch in file.iter_batches(_FRAME_ROWS):
-                    yield from batch.to_pylist()
-        elif suffix in rows.TABLE_SUFFIXES:
-            advice = "Name a column 'prompt', give a template that names its columns"
-            for row in rows.table_rows(lines, name, is_header, advice)[0]:
-                yield {title.strip(): cell for title, cell in row.fields.items() if title.strip()}
-        elif suffix == ".json":
-            yield from (row.fields for row in rows.json_rows(read_text(path, encoding), name))
-        elif suffix in rows.JSON_SUFFIXES:
-            for row in rows.line_rows(lines(), name):
-                try:
-                    yield json.loads(row.fields)
-                except json.JSONDecodeError as error:
-                    raise StorageError(
-                        f"{row.place}: this is not valid JSON ({error.msg} at column "
-                        f"{error.colno}). Each line must be a whole value, or else name it .json."
-                    ) from error
-        elif suffix in rows.LINE_SUFFIXES:
-            yield from (row.fields.strip() for row in rows.line_rows(lines(), name))
-        else:
-            raise StorageError(
-                f"Cannot read {name}: save it as .csv, .tsv, .json, .jsonl, .parquet or .txt."
-            )
