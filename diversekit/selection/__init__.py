@@ -5,6 +5,7 @@ from .decision import Decision, DeclinedError, SelectionError
 from .engine import BestOfN, Selector, SelfConsistency, choose, choose_sync
 from .fuse import Fuse
 from .judge_voter import JudgeVoter
+from .saved import load_selector, save_selector
 from .scorers.base import LogprobScorer, Scorer
 from .scorers.judge import JudgeScorer
 from .scorers.reward import RewardModelScorer
@@ -38,4 +39,6 @@ __all__ = [
     "WeightedVoter",
     "choose",
     "choose_sync",
+    "load_selector",
+    "save_selector",
 ]
