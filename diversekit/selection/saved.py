@@ -23,7 +23,7 @@ Blueprint: TypeAlias = dict[str, Any]
 """A class's name under `"type"`, and the arguments that differ from its defaults."""
 
 _VERSION = 1
-_PARTS = (Cascade, SelfConsistency, ParallelSampler, Confident, Decided, SchemaAnswer)
+_PARTS: list[Any] = [Cascade, SelfConsistency, ParallelSampler, Confident, Decided, SchemaAnswer]
 _CLASSES: dict[str, Any] = {kind.__name__: kind for kind in (*_PARTS, *FORMATS.values())}
 """All that a file can ask for, beside a model."""
 _NESTED = ("stages", "sampler", "llm", "expect", "stop")
