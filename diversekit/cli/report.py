@@ -5,31 +5,51 @@ from pathlib import Path
 import click
 
 from ..experiments.report import FORMATS, Report
+from ..experiments.report.document import Document
+
+_FILE = click.Path(dir_okay=False)
 
 
 @click.command()
 @click.argument("folders", nargs=-1, required=True, type=click.Path(exists=True, file_okay=False))
 @click.option("--baseline", help="The strategy from which differences are taken.")
-@click.option("--format", "ending", type=click.Choice(FORMATS), help="Print this, not tables.")
 @click.option(
-    "--out", "-o", type=click.Path(dir_okay=False), help="Write a .md, .csv, .json or .html file."
+    "--pass-at",
+    metavar="K",
+    type=click.IntRange(min=1),
+    multiple=True,
+    help="Add pass@K; repeat it.",
 )
+@click.option("--format", "ending", type=click.Choice(FORMATS), help="Print this, not tables.")
+@click.option("--out", "-o", type=_FILE, help="Write a .md, .csv, .json or .html file.")
+@click.option("--export", type=_FILE, help="Write a row a response: .jsonl, .csv or .parquet.")
+@click.option("--wrong", is_flag=True, help="Export only the wrong responses.")
 def report(
-    folders: tuple[str, ...], baseline: str | None, ending: str | None, out: str | None
+    folders: tuple[str, ...],
+    baseline: str | None,
+    pass_at: tuple[int, ...],
+    ending: str | None,
+    out: str | None,
+    export: str | None,
+    wrong: bool,
 ) -> None:
     """Show the results of runs, finished or not. No model is called."""
     if ending and out and Path(out).suffix.lower() != f".{ending}":
         raise click.UsageError(f"With --format {ending}, --out must end in .{ending}.")
-    loaded = Report.load(*folders, baseline=baseline)
+    if wrong and not export:
+        raise click.UsageError("--wrong needs --export. The HTML report has a filter of its own.")
+    loaded = Report.load(*folders, baseline=baseline, pass_at=pass_at)
+    if export:
+        loaded.export(export, wrong=wrong)
     if out:
         loaded.save(out)
     elif ending:
         click.echo(loaded.render(ending).encode(), nl=False)
-    else:
+    elif not export:
         show(loaded)
 
 
-def show(report: Report) -> None:
+def show(report: Document) -> None:
     from rich.console import Console
 
     console = Console()

@@ -4,14 +4,18 @@ import io
 import math
 from pathlib import Path
 
+from .._types.record import Record
 from .._util.arrays import Array, np
 from .._util.extras import require
 from .._util.storage import StrPath, file_errors, write_atomically
+from ..metrics import Estimate
+from .fit.comparison import wilson
 from .rates import Rates, ranking
 from .router_file import Fit
 
 _WIDTH = 86
 _PLOTTED_TRIGGERS = 4
+_NO_TRIGGER = "(no trigger)"
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7")
 
 
@@ -45,28 +49,64 @@ def write_table(fit: Fit, rates: Rates) -> str:
     return "\n".join(lines)
 
 
-def draw_figure(fit: Fit, rates: Rates, path: StrPath) -> None:
-    """Bars by cluster for the triggers that lead a cluster, then for the best of the rest."""
+class ClusterRates(Record):
+    """The paper's Figure 1: the share of right answers of a few triggers in each cluster."""
+
+    sampled: list[int]
+    """How many questions of each cluster were asked."""
+    by_trigger: dict[str, list[Estimate | None]]
+    """With Wilson intervals, and `None` where a trigger has no outcome."""
+
+    @property
+    def counted(self) -> str:
+        return f"{len(self.sampled)} cluster{'s' * (len(self.sampled) > 1)}"
+
+    @property
+    def labels(self) -> list[str]:
+        return [f"{number}\nn={count}" for number, count in enumerate(self.sampled)]
+
+
+def cluster_rates(fit: Fit) -> ClusterRates:
+    """For the triggers that lead a cluster, then for the best of the rest."""
+
+    def share(outcomes: Array) -> Estimate | None:
+        if not (asked := int(np.isfinite(outcomes).sum())):
+            return None
+        interval = wilson(int(np.nansum(outcomes)), asked)
+        return Estimate(mean=interval.value, low=interval.low, high=interval.high, count=asked)
+
+    rates, tables = fit.rates(), [cluster.table() for cluster in fit.clusters]
     leaders = {ranking(row)[0] for row in rates.by_cluster}
     shown = sorted(ranking(rates.overall), key=lambda t: t not in leaders)[:_PLOTTED_TRIGGERS]
-    places, width = np.arange(len(fit.clusters)), 0.8 / len(shown)
+    return ClusterRates(
+        sampled=[len(table) for table in tables],
+        by_trigger={
+            fit.triggers[t] or _NO_TRIGGER: [share(table[:, t]) for table in tables] for t in shown
+        },
+    )
+
+
+def draw_figure(fit: Fit, path: StrPath) -> None:
+    """`cluster_rates` as bars with their intervals."""
+    rates = cluster_rates(fit)
+    places, width = np.arange(len(fit.clusters)), 0.8 / len(rates.by_trigger)
     figure = require("matplotlib.figure", extra="plot").Figure(
         figsize=(min(24, max(8, 0.9 * len(places))), 4.5), layout="constrained"
     )
-    axes = figure.subplots()
-    bars = [
-        axes.bar(
-            places - 0.4 + width * (i + 0.5), 100 * rates.by_cluster[:, t], width, color=_COLOURS[i]
-        )
-        for i, t in enumerate(shown)
-    ]
-    axes.set_xticks(places, [f"{i}\nn={len(c.outcomes)}" for i, c in enumerate(fit.clusters)])
+    axes, bars = figure.subplots(), []
+    for i, row in enumerate(rates.by_trigger.values()):
+        ends = [(e.low, e.mean, e.high) if e else [np.nan] * 3 for e in row]
+        low, mean, high = 100 * np.array(ends).T
+        errors = {"yerr": np.abs([mean - low, high - mean]), "error_kw": {"linewidth": 0.8}}
+        at = places - 0.4 + width * (i + 0.5)
+        bars.append(axes.bar(at, mean, width, color=_COLOURS[i], **errors))
+    axes.set_xticks(places, rates.labels)
     axes.set(xlabel="Cluster and sampled questions", ylim=(0, 100), axisbelow=True)
-    axes.set_ylabel("Accuracy (%)" if fit.procedure == "paper" else "Estimated accuracy (%)")
-    axes.set_title(_line(fit.model, _WIDTH), parse_math=False)
+    axes.set_ylabel("Accuracy (%) and its 95% interval")
+    axes.set_title(f"{_line(fit.model, 60)}, {rates.counted}", parse_math=False)
     axes.grid(axis="y", alpha=0.3)
     axes.spines[["top", "right"]].set_visible(False)
-    labels = [_label(fit.triggers[t], 58) for t in shown]
+    labels = [_line(trigger, 58) for trigger in rates.by_trigger]
     legend = figure.legend(
         bars, labels, loc="outside lower center", ncols=2, frameon=False, fontsize=9
     )
@@ -83,7 +123,7 @@ def _measure(fit: Fit) -> str:
 
 
 def _label(trigger: str, width: int) -> str:
-    return _line(trigger, width) or "(no trigger)"
+    return _line(trigger, width) or _NO_TRIGGER
 
 
 def _line(text: str, width: int) -> str:

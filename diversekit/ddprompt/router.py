@@ -20,7 +20,7 @@ from ..llm.client import LLM, as_llm
 from .fit.fitting import FitProgress, Fitting, check_k, check_options, check_sets, checked_examples
 from .index.clustering import Device, choose_backend
 from .index.lookup import Lookup
-from .rates import ranking, raw_rates, shrunk_rates
+from .rates import ranking
 from .report import draw_figure, write_table
 from .router_file import Fit, Procedure, read_fit, write_fit
 from .trigger_sampler import TRIGGERS, Wording, checked_triggers
@@ -69,8 +69,7 @@ class TriggerRouter:
         self.model, self.usage, self.held_out = fit.model, fit.usage, fit.held_out
         self.embedder, self.expect = embedder, expect
         self.style = style_of(fit.procedure)
-        estimate = raw_rates if fit.procedure == "paper" else shrunk_rates
-        self.rates = estimate([c.table() for c in fit.clusters], [c.size for c in fit.clusters])
+        self.rates = fit.rates()
         self._fit = fit
         self._lookup = Lookup(fit, embedder, device)
 
@@ -196,7 +195,7 @@ class TriggerRouter:
 
     def plot(self, path: StrPath) -> None:
         """Draw the paper's Figure 1, four triggers' accuracy by cluster, as PNG, SVG or PDF."""
-        draw_figure(self._fit, self.rates, path)
+        draw_figure(self._fit, path)
 
     def settings(self) -> dict[str, Any]:
         """What decides the routes, for a record of a run."""

@@ -11,6 +11,7 @@ from .._util.storage import StrPath, read_document, write_document
 from ..answers.registry import restore_format
 from ..errors import StorageError
 from .fit.comparison import Comparison
+from .rates import Rates, raw_rates, shrunk_rates
 from .trigger_sampler import checked_triggers
 
 VERSION = 2
@@ -73,6 +74,11 @@ class Fit(Record):
         if self.expect:
             restore_format(self.expect)
         return self
+
+    def rates(self) -> Rates:
+        """The accuracies that rank the triggers."""
+        estimate = raw_rates if self.procedure == "paper" else shrunk_rates
+        return estimate([c.table() for c in self.clusters], [c.size for c in self.clusters])
 
 
 def write_fit(path: StrPath, fit: Fit) -> None:

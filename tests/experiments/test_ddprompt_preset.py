@@ -128,7 +128,7 @@ async def test_each_data_set_gets_a_folder(tmp_path):
     tasks = Task(TEST, TRAIN), Task(Examples(TEST, name="more"), TRAIN)
     await suite(model(), *tasks, strategies=["zero-shot"]).run(tmp_path, 8)
     assert [run.name for run in Report.load(tmp_path).runs] == ["more", "sums"]
-    assert (tmp_path / "report.md").read_text().startswith("| Accuracy % | sums | more |")
+    assert "| Accuracy % | sums | more |" in (tmp_path / "report.md").read_text()
 
 
 def test_a_file_is_split_only_for_a_preset_that_trains_on_it():

@@ -53,13 +53,13 @@ def test_every_format_is_left_in_the_folder_without_the_key(report, tmp_path):
     assert (row["mean"], row["difference"], row["questions"]) == ("1.0", "0.5", "60")
     page = (folder / "report.html").read_text()
     assert "Accuracy against tokens" in page
-    assert "the first 50 questions" in page
+    assert "Responses to 50 of the questions" in page
     assert not any(b"sk-secret" in path.read_bytes() for path in folder.iterdir())
 
 
 def test_several_runs_get_an_overview(report, tmp_path):
     both = Report.load(tmp_path / "sums", tmp_path / "sums")
-    assert both.render("md").startswith("| Accuracy % | questions | questions |")
+    assert "| Accuracy % | questions | questions |" in both.render("md").partition("##")[0]
     with pytest.raises(ConfigError, match="md, csv, json, html"):
         both.save(tmp_path / "report.pdf")
     with pytest.raises(StorageError, match="holds no run"):
@@ -102,10 +102,10 @@ async def test_single_replies_are_not_measured_as_sets():
     strategies = {"one": Strategy(sampler(solve), n=1), "five": sampler(solve)}
     report = await compare(strategies, sums(3))
     for text in (str(report), report.render("md")):
-        sets = text[text.index("Parsed") : text.index("Minus one")].partition("Cost per")[0]
+        sets = text.partition("Parsed")[2].partition("\n\n")[0]
         assert "five" in sets
         assert "one" not in sets
-        assert "Lexical" not in text.partition("Minus one")[2]
+        assert "Lexical" not in text.partition("Minus one")[2].partition("\n\n")[0]
     alone = await compare({"one": strategies["one"]}, sums(3))
     assert "Lexical" not in str(alone) + alone.render("html")
 

@@ -61,13 +61,14 @@ def summarise(pairs: Sequence[tuple[bool, bool]], k: int) -> Comparison:
     return Comparison(
         questions=count,
         k=k,
-        routed=_wilson(both + wins, count),
-        overall=_wilson(both + losses, count),
+        routed=wilson(both + wins, count),
+        overall=wilson(both + losses, count),
         gain=Interval(value=lead / count, low=low, high=high),
     )
 
 
-def _wilson(right: int, count: int) -> Interval:
+def wilson(right: int, count: int) -> Interval:
+    """A share with its Wilson interval."""
     total = count + _Z**2
     centre = (right + _Z**2 / 2) / total
     margin = _Z * math.sqrt(right * (count - right) / count + _Z**2 / 4) / total

@@ -33,9 +33,10 @@ class Interpreter:
     def entries(self, rows: Iterable[Row]) -> list[Entry]:
         entries = self._each(rows, self.columns.entry)
         entries[-1:] = self._each(entries[-1:], _unless_a_total)
-        entries = self._with_letters(self._with_every_gold(entries))
+        entries = self._with_every_gold(entries)
         if any(entry.example.golds for entry in entries):
             entries = self._each(entries, _with_a_gold)
+        entries = self._with_letters(entries)
         if isinstance(self.expect, NumberAnswer | None):
             entries = self._with_decimal_points(entries)
         kind = None if self.expect else common_kind(entry.example for entry in entries)

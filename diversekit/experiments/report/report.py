@@ -1,33 +1,34 @@
-"""What `compare` returns, as Markdown, CSV, HTML and tables. Text stays text in each."""
+"""What `compare` returns: a verdict, every figure, and every response."""
 
 from __future__ import annotations
 
 import csv
 import io
 import json
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import ClassVar
 
 from ..._types.record import Record
-from ..._util.export import inert
-from ..._util.storage import StrPath, format_header, write_atomically
-from ...errors import ConfigError, StorageError
-from ...metrics import Estimate
+from ..._util.export import Columns, export_rows, inert
+from ..._util.storage import StrPath, format_header
+from ...errors import ConfigError, StorageError, check_count
+from ...metrics import Estimate, bootstrap
 from ..folder import RunFolder
-from .plots import plots_of
+from .blocks import blocks_of
+from .document import Block, Document, one_line
+from .rows import rows_of
 from .summary import RunSummary, StrategySummary, summarize
-from .tables import BRIEF_LEGEND, LEGEND, Table, brief_tables_of, notes_of, overview_of, tables_of
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
+from .verdict import frontier_of, verdict_of
 
 FORMATS = ("md", "csv", "json", "html")
+_RUN_FILES = ("results.jsonl", "questions.jsonl", "earlier.jsonl")
 
 
-class Report(Record):
+class Report(Document, Record):
     """Strategies side by side. Print it, save it, or read `report["vote"].metrics["accuracy"]`."""
+
+    formats: ClassVar[tuple[str, ...]] = FORMATS
 
     runs: list[RunSummary]
     """One for each data set."""
@@ -35,20 +36,25 @@ class Report(Record):
     """Why the run ended early, such as a spent budget."""
 
     @classmethod
-    def load(cls, *folders: StrPath, baseline: str | None = None) -> Report:
+    def load(
+        cls, *folders: StrPath, baseline: str | None = None, pass_at: Sequence[int] = ()
+    ) -> Report:
         """The report of runs on disk, finished or not. No model is called.
 
         Args:
             folders: Run folders, or folders that hold one run for each data set.
             baseline: The strategy from which differences are taken.
+            pass_at: Add pass@k for each of these k to the metrics and the differences.
         """
+        for k in pass_at:
+            check_count("k", k)
         runs = []
         for folder in map(Path, folders):
             headers = [*folder.glob("run.json")] or sorted(folder.glob("*/run.json"))
             if not headers:
                 raise StorageError(f"{folder} holds no run: it has no run.json.")
             try:
-                runs += [summarize(RunFolder(header.parent), baseline) for header in headers]
+                runs += [summarize(RunFolder(h.parent), baseline, pass_at) for h in headers]
             except LookupError as error:
                 raise StorageError(
                     f"The files in {folder} do not belong together: {error!r}."
@@ -56,9 +62,27 @@ class Report(Record):
         return cls(runs=runs)
 
     def __getitem__(self, strategy: str) -> StrategySummary:
+        return self._run.strategies[strategy]
+
+    @property
+    def _run(self) -> RunSummary:
         if len(self.runs) != 1:
-            raise ConfigError("With several data sets, use report.runs[i].strategies[name].")
-        return self.runs[0].strategies[strategy]
+            raise ConfigError(
+                "With several data sets, use report.runs[i].strategies[name], or load one's folder."
+            )
+        return self.runs[0]
+
+    @property
+    def verdict(self) -> str:
+        """Which strategy is best, and whether the questions show it to be worth its cost."""
+        if len(self.runs) == 1:
+            return verdict_of(self._run)
+        return "\n".join(f"{run.name}: {verdict_of(run)}" for run in self.runs)
+
+    @property
+    def frontier(self) -> list[str]:
+        """The strategies that are better than every cheaper one, cheapest first."""
+        return [point.name for point in frontier_of(self._run)]
 
     @property
     def complete(self) -> bool:
@@ -66,111 +90,74 @@ class Report(Record):
         strategies = [s for run in self.runs for s in run.strategies.values()]
         return not any(run.errors for run in self.runs) and not any(s.pending for s in strategies)
 
-    def render(self, format: str) -> str:
-        """The report as `"md"`, `"csv"`, `"json"` or `"html"`."""
-        if format == "json":
-            return json.dumps(format_header("report", 1) | self.model_dump(), indent=2) + "\n"
-        renderers = {"md": _markdown, "csv": _spreadsheet, "html": _page}
-        if format not in renderers:
-            raise ConfigError(f"A report's format is one of {', '.join(FORMATS)}, not {format!r}.")
-        return renderers[format](self).encode(errors="replace").decode()
+    def pass_at(self, k: int) -> dict[str, Estimate]:
+        """pass@k of each graded sampler that drew as many as k responses."""
+        check_count("k", k)
+        values: dict[str, dict[int, float]] = {name: {} for name in self._run.strategies}
+        in_reach = set()
+        for result in self._run.contents()[1]:
+            if (value := result.pass_at(k)) is not None:
+                values[result.strategy][result.question] = value
+                if len(result.responses) >= k:
+                    in_reach.add(result.strategy)
+        return {
+            name: bootstrap([by_question[at] for at in sorted(by_question)])
+            for name, by_question in values.items()
+            if name in in_reach
+        }
 
-    def save(self, path: StrPath) -> None:
-        """Write the report in the format that the path's ending names."""
-        write_atomically(path, self.render(Path(path).suffix.lower().removeprefix(".")))
+    def rows(self, *, wrong: bool = False) -> list[Columns]:
+        """A flat dict for each response, or only for each `wrong` one, question by question."""
+        rows = []
+        for run in self.runs:
+            order = {name: place for place, name in enumerate(run.strategies)}
+            rows += sorted(
+                rows_of(run, wrong),
+                key=lambda row: (row["question_number"], order[row["strategy"]]),
+            )
+        return rows
 
-    def save_all(self, folder: StrPath) -> None:
-        """Write `report.md`, `.csv`, `.json` and `.html` in a folder."""
-        for ending in FORMATS:
-            self.save(Path(folder, f"report.{ending}"))
+    def export(self, path: StrPath, *, wrong: bool = False) -> None:
+        """Write the rows to a `.jsonl`, `.csv` or `.parquet` file, in the order of the results."""
+        target = Path(path).resolve()
+        if target.name in _RUN_FILES and (target.parent / "run.json").exists():
+            raise ConfigError(f"{path} is part of a run. Export to another name.")
+        export_rows(lambda: (row for run in self.runs for row in rows_of(run, wrong)), path)
 
-    def __rich__(self) -> RenderableType:
-        from rich.console import Group
+    def in_memory(self) -> Report:
+        """The same report with its own copy of the results, so that its folder can be deleted."""
 
-        return Group(*_terminal(self))
+        def held(run: RunSummary) -> RunSummary:
+            examples, results = run.contents()
+            return run.model_copy(update={"source": (examples, list(results))})
 
-    def __str__(self) -> str:
-        from rich.console import Console
+        return self.model_copy(update={"runs": list(map(held, self.runs))})
 
-        console = Console(color_system=None, width=100, force_jupyter=False)
-        with console.capture() as capture:
-            console.print(self)
-        return "\n".join(line.rstrip() for line in capture.get().splitlines())
+    def blocks(self, brief: bool) -> Iterable[Block]:
+        return blocks_of(self.runs, self.stopped, brief)
+
+    def _render(self, format: str) -> str:
+        if format == "csv":
+            return _spreadsheet(self)
+        if format != "json":
+            return super()._render(format)
+        runs = [
+            {"verdict": verdict_of(run), "frontier": [point.name for point in frontier_of(run)]}
+            | run.model_dump()
+            for run in self.runs
+        ]
+        data = format_header("report", 1) | {"runs": runs, "stopped": self.stopped}
+        return json.dumps(data, indent=2) + "\n"
 
     def __repr__(self) -> str:
         return f"<Report on {'; '.join(run.title for run in self.runs)}>"
-
-    def _repr_markdown_(self) -> str:
-        return self.render("md")
-
-
-class _Heading(str): ...
-
-
-def _blocks(report: Report, *, brief: bool = False) -> Iterator[Table | str]:
-    yield from overview_of(report.runs)
-    for run in report.runs:
-        yield _Heading(run.title)
-        yield from brief_tables_of(run) if brief else tables_of(run)
-        yield from notes_of(run)
-    yield BRIEF_LEGEND if brief else LEGEND
-    if report.stopped:
-        yield f"Stopped early: {report.stopped}"
-
-
-def _one_line(text: str) -> str:
-    """Without the control characters that would steer a terminal or break a row."""
-    return "".join(character if character.isprintable() else " " for character in text)
-
-
-def _terminal(report: Report) -> Iterator[RenderableType]:
-    from rich import box, table
-    from rich.text import Text
-
-    for block in _blocks(report, brief=True):
-        if isinstance(block, str):
-            yield Text(_one_line(block), "bold underline" if isinstance(block, _Heading) else "")
-            continue
-        grid = table.Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-        grid.add_column(Text(_one_line(block.title)), overflow="fold")
-        for column in block.columns:
-            grid.add_column(Text(_one_line(column)), overflow="fold")
-        widths = [
-            max(len(c.value) for c in cells) for cells in zip(*block.rows.values(), strict=True)
-        ]
-        for name, cells in block.rows.items():
-            # Without its space, an interval moves to the next line whole.
-            parts = [
-                (cell.value.rjust(width), (f" {cell.interval.replace(' ', '')}", "dim"))
-                for cell, width in zip(cells, widths, strict=True)
-            ]
-            grid.add_row(Text(_one_line(name)), *(Text.assemble(*part) for part in parts))
-        yield grid
-
-
-def _markdown(report: Report) -> str:
-    def escape(text: str) -> str:
-        return re.sub(r"[\\`*_\[\]|]", r"\\\g<0>", _one_line(text)).replace("<", "&lt;")
-
-    paragraphs = []
-    for block in _blocks(report):
-        if isinstance(block, str):
-            paragraphs.append(("## " if isinstance(block, _Heading) else "") + escape(block))
-            continue
-        rows = [
-            list(map(escape, [block.title, *block.columns])),
-            ["---", *["---:"] * len(block.columns)],
-            *([escape(name), *map(str, cells)] for name, cells in block.rows.items()),
-        ]
-        paragraphs.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
-    return "\n\n".join(paragraphs) + "\n"
 
 
 def _spreadsheet(report: Report) -> str:
     """One row for each data set, strategy and metric."""
 
     def label(text: str) -> str:
-        return inert(_one_line(text).strip())
+        return inert(one_line(text).strip())
 
     def numbers(estimate: Estimate | None) -> list[float | None]:
         return [estimate.mean, estimate.low, estimate.high] if estimate else [None] * 3
@@ -190,11 +177,3 @@ def _spreadsheet(report: Report) -> str:
             if not strategy.metrics:
                 writer.writerow(start + [None] * 9)
     return buffer.getvalue()
-
-
-def _page(report: Report) -> str:
-    from jinja2 import Environment, FileSystemLoader
-
-    environment = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True)
-    helpers = {f.__name__: f for f in (tables_of, overview_of, notes_of, plots_of, json.dumps)}
-    return environment.get_template("page.html").render(helpers, report=report, legend=LEGEND)

@@ -1,73 +1,35 @@
-"""The metrics that a report can show, and their estimates from a run's folder."""
+"""Each strategy's estimates, from a run's folder."""
 
-import itertools
 import math
 from array import array
 from collections import Counter, defaultdict
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
 from pydantic import Field
 
 from ..._types.example import Example
 from ..._types.record import Record
 from ..._types.usage import Usage
-from ...errors import ConfigError
+from ...ddprompt.report import ClusterRates, cluster_rates
+from ...ddprompt.router_file import read_fit
+from ...errors import ConfigError, StorageError
 from ...metrics import Estimate, bootstrap
 from ..folder import RunFolder
-from ..result import PASS_AT, Result
+from ..result import Result
+from .catalog import in_order, is_of_sets
 
 _SHOWN_QUESTIONS = 50
 _SHOWN_ERRORS = 5
-
-PAIRED = ("accuracy", "mean_quality", "lexical", "flow", "tokens")
-"""The metrics whose differences from the baseline the tables show. CSV and JSON have them all."""
-
-
-class Metric(NamedTuple):
-    title: str
-    table: str
-    scale: float = 1
-    digits: int = 1
-
-    def show(self, value: float, sign: str = "") -> str:
-        return f"{round(value * self.scale, self.digits) + 0.0:{sign},.{self.digits}f}"
-
-
-METRICS = {
-    "accuracy": Metric("Accuracy %", "Answers", 100),
-    "unanswered": Metric("Unanswered %", "Answers", 100),
-    "parsed": Metric("Parsed", "Quality", digits=2),
-    "min_quality": Metric("Min %", "Quality", 100),
-    "mean_quality": Metric("Mean %", "Quality", 100),
-    "max_quality": Metric("Max %", "Quality", 100),
-    **{f"pass@{k}": Metric(f"pass@{k} %", "Pass at k", 100) for k in PASS_AT},
-    "lexical": Metric("Lexical %", "Diversity", 100),
-    "flow": Metric("Flow %", "Diversity", 100),
-    "semantic": Metric("Semantic", "Diversity", digits=2),
-    "distinct_answers": Metric("Distinct answers", "Diversity", digits=2),
-    "calls": Metric("Calls", "Cost per question"),
-    "input_tokens": Metric("Tokens in", "Cost per question", digits=0),
-    "output_tokens": Metric("Tokens out", "Cost per question", digits=0),
-    "cost": Metric("US cents", "Cost per question", 100, 3),
-    "seconds": Metric("Seconds", "Cost per question"),
-    "tokens": Metric("Tokens", "", digits=0),
-}
-
-OF_SETS = tuple(
-    name for name, m in METRICS.items() if m.table in ("Quality", "Pass at k", "Diversity")
-)
-"""The metrics that say nothing of a strategy that draws one reply."""
-
-BRIEF = {
-    "Per question": ("accuracy", "unanswered", "calls", "tokens", "cost", "seconds"),
-    "Sets": tuple(name for name in OF_SETS if not name.startswith("pass@")),
-}
-"""A terminal's tables."""
+_MEASURES = ("accuracy", "score", "flow", "semantic", "lexical")
+"""Strategies are ranked by the first of these that a run has."""
 
 
 class StrategySummary(Record):
     """One strategy's figures. Shares run from 0 to 1, and costs are per question."""
 
+    models: list[str]
     scored: int
     failed: int
     """Questions with a failed call. They are in no mean, and the next run tries them again."""
@@ -80,6 +42,12 @@ class StrategySummary(Record):
     without_steps: int
     """How many responses the flow model found no arithmetic in."""
     usage: Usage
+    measured: bytes = Field(b"", exclude=True, repr=False)
+    """The run's `measure` for each question, packed, with NaN where it is missing."""
+
+    def minus(self, other: "StrategySummary") -> list[float]:
+        """The differences in the run's `measure`, on the questions that both have scored."""
+        return _present(map(float.__sub__, array("d", self.measured), array("d", other.measured)))
 
 
 class RunSummary(Record):
@@ -88,17 +56,25 @@ class RunSummary(Record):
     name: str
     questions: int
     baseline: str
+    measure: str
+    """What ranks the strategies: accuracy, or else a judge's score, or else diversity."""
     strategies: dict[str, StrategySummary]
     errors: list[Result]
     """The first few results that hold an error."""
     overheads: dict[str, Usage]
-    """What was spent beside the strategies' own calls: on training, or on extracting flows."""
+    """What was spent beside the strategies' own calls: on training, judging or extracting flows."""
     notes: list[str]
     config: dict[str, Any]
     paper: dict[str, Any] | None = None
     """A preset's published figures."""
+    pass_at: list[int] = Field(default_factory=list, exclude=True)
+    """The sizes k whose pass@k was asked for."""
+    clusters: ClusterRates | None = None
+    """How the triggers did in each cluster, if the run fitted a router."""
     shown: list[tuple[Example, dict[str, Result]]] = Field(default_factory=list, exclude=True)
-    """The first questions with their responses, for the HTML page."""
+    """Some questions with their responses, for the HTML page."""
+    source: Path | tuple[list[Example], list[Result]] = Field(exclude=True, repr=False)
+    """The run's folder, or what was in it."""
 
     @property
     def title(self) -> str:
@@ -108,15 +84,28 @@ class RunSummary(Record):
         """`figures`, without those of sets if one of the `strategies` draws a single reply."""
         settings = [self.config["strategies"][name] for name in strategies]
         single = any((s["n"] or s["method"].get("default_n")) == 1 for s in settings)
-        return {name: e for name, e in figures.items() if not (single and name in OF_SETS)}
+        return {name: e for name, e in figures.items() if not (single and is_of_sets(name))}
+
+    def means(self) -> dict[str, dict[str, Estimate]]:
+        """Each strategy's figures, without those that say nothing of it."""
+        return {name: self.telling(s.metrics, name) for name, s in self.strategies.items()}
+
+    def contents(self) -> tuple[list[Example], Iterable[Result]]:
+        """The questions, and every result."""
+        if not isinstance(self.source, Path):
+            return self.source
+        folder = RunFolder(self.source)
+        if folder.header()["config"] != self.config:
+            raise StorageError(f"The run in {self.source} has changed. Load its report again.")
+        return list(folder.examples()), folder.latest_results()
 
 
 class _Column:
     """One strategy's values by metric and question. NaN marks a missing one."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, pass_at: Sequence[int]) -> None:
         self.values: dict[str, array[float]] = defaultdict(lambda: array("d", [math.nan]) * size)
-        self.size = size
+        self.size, self.pass_at = size, pass_at
         self.scored = self.failed = self.largest_set = self.without_steps = 0
         self.missing: Counter[str] = Counter()
         self.usage = Usage()
@@ -130,14 +119,19 @@ class _Column:
         self.largest_set = max(self.largest_set, len(result.responses))
         self.without_steps += sum(response.steps == [] for response in result.responses)
         self.missing.update(failure.cause for failure in result.missing)
-        for metric, value in result.metrics.items():
-            self.values[metric][result.question] = value
+        passes = {f"pass@{k}": result.pass_at(k) for k in self.pass_at}
+        for metric, value in (result.metrics | passes).items():
+            if value is not None:
+                self.values[metric][result.question] = value
 
-    def summary(self, baseline: "_Column") -> StrategySummary:
-        beyond_reach = {f"pass@{k}" for k in PASS_AT if k > self.largest_set}
-        names = [name for name in METRICS if name in self.values and name not in beyond_reach]
+    def summary(self, baseline: "_Column", models: list[str], measure: str) -> StrategySummary:
+        def in_reach(name: str) -> bool:
+            return not name.startswith("pass@") or int(name[5:]) <= self.largest_set
+
+        names = in_order(set(filter(in_reach, self.values)))
         paired = [] if baseline is self else [name for name in names if name in baseline.values]
         return StrategySummary(
+            models=models,
             scored=self.scored,
             failed=self.failed,
             pending=self.size - self.scored - self.failed,
@@ -148,44 +142,94 @@ class _Column:
             missing=dict(self.missing),
             without_steps=self.without_steps,
             usage=self.usage,
+            measured=bytes(self.values.get(measure, b"")),
         )
 
 
+def _present(values: Iterable[float]) -> list[float]:
+    return [value for value in values if not math.isnan(value)]
+
+
 def _estimates(columns: dict[str, Any]) -> dict[str, Estimate]:
-    present = ((name, [v for v in values if not math.isnan(v)]) for name, values in columns.items())
+    present = ((name, _present(values)) for name, values in columns.items())
     return {name: bootstrap(values) for name, values in present if values}
 
 
-def summarize(folder: RunFolder, baseline: str | None = None) -> RunSummary:
-    """Read a folder, finished or not, holding only numbers and the first questions in memory."""
+def summarize(
+    folder: RunFolder, baseline: str | None = None, pass_at: Sequence[int] = ()
+) -> RunSummary:
+    """Read a folder, finished or not, holding only numbers and a few questions in memory."""
     header = folder.header()
-    config = header["config"]
-    columns = {name: _Column(config["questions"]["count"]) for name in config["strategies"]}
+    config, count = header["config"], header["config"]["questions"]["count"]
+    columns = {name: _Column(count, pass_at) for name in config["strategies"]}
     baseline = baseline or header["baseline"]
     if baseline not in columns:
         raise ConfigError(f"The baseline must be one of {', '.join(columns)}, not {baseline!r}.")
-    shown: list[tuple[Example, dict[str, Result]]] = [
-        (example, {}) for example in itertools.islice(folder.examples(), _SHOWN_QUESTIONS)
-    ]
     errors: list[Result] = []
-    flow_usage = Usage()
+    flows = judging = Usage()
+    missed = bytearray(count)
     for result in folder.latest_results():
         columns[result.strategy].add(result)
-        flow_usage += result.flow_usage
-        if result.question < len(shown):
-            shown[result.question][1][result.strategy] = result
+        flows, judging = flows + result.flow_usage, judging + result.judge_usage
+        missed[result.question] |= result.metrics.get("accuracy") == 0
         if result.error and len(errors) < _SHOWN_ERRORS:
-            errors.append(result.model_copy(update={"responses": []}))
+            errors.append(
+                result.model_copy(update={"responses": [], "receipts": [], "prompts": []})
+            )
     overheads = {name: Usage(**usage) for name, usage in header["overheads"].items()}
+    overheads |= {
+        k: v for k, v in {"extracting flows": flows, "judging": judging}.items() if v.calls
+    }
+    measure = next(
+        (m for m in _MEASURES if any(m in c.values for c in columns.values())), "accuracy"
+    )
+    models = header.get("models") or {
+        name: list(dict.fromkeys(_models_in(settings)))
+        for name, settings in config["strategies"].items()
+    }
+    router = folder.path / "training" / "router.json"
     return RunSummary(
         name=header["name"],
-        questions=config["questions"]["count"],
+        questions=count,
         baseline=baseline,
-        strategies={name: column.summary(columns[baseline]) for name, column in columns.items()},
+        measure=measure,
+        strategies={
+            name: column.summary(columns[baseline], models[name], measure)
+            for name, column in columns.items()
+        },
         errors=errors,
-        overheads=overheads | ({"extracting flows": flow_usage} if flow_usage.calls else {}),
+        overheads=overheads,
         notes=header["notes"],
         config=config,
         paper=header["paper"],
-        shown=shown,
+        pass_at=sorted(set(pass_at)),
+        clusters=cluster_rates(read_fit(router)) if router.exists() else None,
+        shown=_shown(folder, missed, len(columns)),
+        source=folder.path.resolve(),
     )
+
+
+def _models_in(settings: Any) -> Iterator[str]:
+    """For a run whose header does not list them."""
+    if isinstance(settings, dict) and isinstance(model := settings.get("model"), str):
+        yield model
+    elif isinstance(settings, dict | list):
+        for part in settings.values() if isinstance(settings, dict) else settings:
+            yield from _models_in(part)
+
+
+def _shown(
+    folder: RunFolder, missed: bytearray, strategies: int
+) -> list[tuple[Example, dict[str, Result]]]:
+    """The first questions, with half the room kept for those that some strategy got wrong."""
+    wrong = [at for at, miss in enumerate(missed) if miss][: _SHOWN_QUESTIONS // 2]
+    wanted = [*dict.fromkeys([*wrong, *range(min(len(missed), _SHOWN_QUESTIONS))])]
+    results: dict[int, dict[str, Result]] = {at: {} for at in wanted[:_SHOWN_QUESTIONS]}
+    lacking = len(results) * strategies
+    for result in folder.latest_results():
+        if result.question in results:
+            results[result.question][result.strategy] = result
+            if not (lacking := lacking - 1):
+                break
+    examples = zip(range(max(results, default=-1) + 1), folder.examples(), strict=False)
+    return [(example, results[at]) for at, example in examples if at in results]
