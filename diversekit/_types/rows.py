@@ -69,7 +69,7 @@ def export_path(name: StrPath) -> Path:
     exporter(path := Path(name).expanduser())
     if path.is_file():
         with file_errors(path, "read"), path.open("rb") as file:
-            if f'"{STATE}": "'.encode() in file.readline():
+            if f'"{STATE}":'.encode() in file.readline():
                 raise StorageError(
                     f"{name} holds stored results, which could not be loaded or resumed after an "
                     "export had replaced them. Name another file."
