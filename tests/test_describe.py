@@ -11,7 +11,6 @@ import pytest
 from diversekit import (
     BestOfN,
     Candidate,
-    ConfigError,
     EnumerationSampler,
     ParallelSampler,
     Strategy,
@@ -113,7 +112,7 @@ def test_another_process_agrees():
 
 
 @pytest.mark.parametrize("role", ["scorer", "voter", "stop", "expect"])
-async def test_a_run_refuses_an_edit_in_any_role(tmp_path, role):
+async def test_a_run_notices_an_edit_in_any_role(tmp_path, role, caplog):
     def run(sign):
         own = {
             "scorer": lambda candidate: sign,
@@ -127,8 +126,9 @@ async def test_a_run_refuses_an_edit_in_any_role(tmp_path, role):
 
     await run(1)
     assert (await run(1)).complete
-    with pytest.raises(ConfigError, match="another configuration"):
-        await run(-1)
+    assert not caplog.text
+    await run(-1)
+    assert "Changed since the last run" in caplog.text
 
 
 def test_our_objects_are_described_by_what_was_chosen(monkeypatch):

@@ -43,10 +43,16 @@ def secrets_in(params: Mapping[str, Any] | None) -> Iterator[str]:
     return iter(walk.hidden)
 
 
+def parts_of(value: Any) -> list[Any]:
+    """Every object that `describe` meets in `value`, such as the models in a selector."""
+    (walk := _Walk()).over(value, "parameters")
+    return [part for part, _ in walk.visited.values()]
+
+
 class _Walk:
     def __init__(self) -> None:
         self.hidden: list[str] = []
-        self._visited: dict[int, tuple[Any, Any]] = {}
+        self.visited: dict[int, tuple[Any, Any]] = {}
 
     def over(self, value: Any, place: _Place) -> Any:
         if isinstance(value, str) and value and place != "shown":
@@ -60,10 +66,10 @@ class _Walk:
             return [self.over(item, place) for item in value]
         if isinstance(value, set | frozenset):
             return sorted((self.over(item, place) for item in value), key=str)
-        if id(value) not in self._visited:
-            self._visited[id(value)] = value, "itself"  # Holding the value keeps its id unique.
-            self._visited[id(value)] = value, self._object(value)
-        return self._visited[id(value)][1]
+        if id(value) not in self.visited:
+            self.visited[id(value)] = value, "itself"  # Holding the value keeps its id unique.
+            self.visited[id(value)] = value, self._object(value)
+        return self.visited[id(value)][1]
 
     def _items(self, mapping: Mapping[Any, Any], place: _Place) -> Iterator[tuple[str, Any]]:
         for key, item in mapping.items():

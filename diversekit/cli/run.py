@@ -11,6 +11,7 @@ import click
 from .._cluster import on_ray
 from .._types.usage import track_usage
 from .._util.storage import read_text
+from ..ddprompt import TriggerRouter
 from ..ddprompt.router_file import Procedure
 from ..embeddings.local import as_embedder
 from ..errors import DiversekitError
@@ -18,14 +19,18 @@ from ..experiments import Report, RunProgress
 from ..experiments.data import load_training
 from ..experiments.presets import PRESETS, Recipe, Suite, load_task
 from ..experiments.presets.recipe import with_params
+from ..experiments.presets.training import ROUTED
 from ..experiments.runner import DEFAULT_CONCURRENCY
 from ..llm import LLM
+from ..selection import JudgeScorer
+from ..selection.judging import DEFAULT_RUBRIC
 from .dry_run import as_data, quietly, show_counts
-from .options import data_options, dry_run_option, json_option, model_options, seed_option
+from .options import data_options, dry_run_option, json_option, models_options, seed_option
 from .output import note, print_json, printable, progress
 from .report import show
 
 FLOW_KEY_VARIABLE = "DIVERSEKIT_FLOW_API_KEY"
+JUDGE_KEY_VARIABLE = "DIVERSEKIT_JUDGE_API_KEY"
 
 _COUNT = click.IntRange(min=1)
 _NAMES = "; ".join(
@@ -38,7 +43,9 @@ _NAMES = "; ".join(
 @click.argument("data", nargs=-1)
 @click.option("--preset", "preset_name", type=click.Choice(list(PRESETS)), default="everyday")
 @click.option("--strategy", "-s", multiple=True, help=f"Run only these; repeat it. {_NAMES}.")
-@click.option("-n", type=_COUNT, default=5, help="Responses for each question.")
+@click.option("-n", type=_COUNT, help="Responses for each question: 5, or the router's k.")
+@click.option("--system", help="A system message for every question.")
+@click.option("--router", metavar="FILE", help="From `diversekit fit`, for the ddprompt strategy.")
 @click.option("--limit", type=_COUNT, help="A random sample of this many questions of each set.")
 @click.option("--out", "-o", type=click.Path(file_okay=False), help="By default a folder in runs/.")
 @dry_run_option
@@ -53,6 +60,10 @@ _NAMES = "; ".join(
 @click.option("--flow-api-base", metavar="URL", help=f"Its server; key in {FLOW_KEY_VARIABLE}.")
 @click.option("--flow-max-tokens", type=_COUNT, help="The most tokens in one flow.")
 @click.option("--flow-temperature", type=float, help="For extracting flows.")
+@click.option("--judge", is_flag=True, help="Have a model score each response's quality.")
+@click.option("--judge-model", help="Scores them, in place of --model.")
+@click.option("--judge-api-base", metavar="URL", help=f"Its server; key in {JUDGE_KEY_VARIABLE}.")
+@click.option("--rubric", help="What the judge is to take for a good response.")
 @click.option(
     "--template",
     metavar="STRATEGY=FILE",
@@ -73,12 +84,15 @@ _NAMES = "; ".join(
 @data_options
 @seed_option
 @json_option
-@model_options
+@models_options
 def run(
-    llm: LLM,
+    llms: list[LLM],
     data: tuple[str, ...],
     preset_name: str,
     strategy: tuple[str, ...],
+    n: int | None,
+    system: str | None,
+    router: str | None,
     limit: int | None,
     out: str | None,
     dry_run: bool,
@@ -94,15 +108,24 @@ def run(
 ) -> None:
     """Compare strategies on DATA: files of questions, or benchmarks by name.
 
-    The presets `asking` and `ddprompt` give the two papers' tables. After an interruption, the
-    same command resumes. The exit status is 1 if questions failed or remain.
+    The presets `asking` and `ddprompt` give the two papers' tables. Repeat -m to run each strategy
+    with each model. A run buys only the replies that its folder lacks, so it can be resumed, grown
+    or graded again. The exit status is 1 if questions failed or remain.
     """
     preset = PRESETS[preset_name]
     if (train or demos) and not preset.trains:
         raise click.UsageError("--train and --demos belong to --preset ddprompt.")
     if template and preset_name != "asking":
         raise click.UsageError("--template belongs to --preset asking.")
-    flow = {name: choices.pop(name) for name in [*choices] if name.startswith("flow")}
+    if router and "ddprompt" not in (*preset.strategies, *preset.extra_strategies):
+        raise click.UsageError(f"--router has no use in --preset {preset_name}.")
+    if router and strategy and not {*strategy} & {*ROUTED}:
+        raise click.UsageError("--router is for -s ddprompt. Add that.")
+    flow, judge = (
+        {name: choices.pop(name) for name in [*choices] if name.startswith(prefixes)}
+        for prefixes in ("flow", ("judge", "rubric"))
+    )
+    llm, fitted = llms[0], TriggerRouter.load(router) if router else None
     training = load_training(train, **reading) if train else None
     seed = choices["seed"] or 0
     tasks = [
@@ -111,14 +134,17 @@ def run(
     ]
     recipe = Recipe(
         llm,
-        strategy or preset.strategies,
+        strategy or [*dict.fromkeys([*preset.strategies, *["ddprompt"] * bool(router)])],
+        n=n or (fitted.k if fitted else 5),
+        router=fitted,
+        judge=_judge(llm, **judge),
         flow_llm=_flow_llm(llm, preset.flows, **flow),
         embedder=as_embedder(None) if semantic else None,
         demos=load_training(demos, **reading) if demos else None,
         templates=dict(map(_read_template, template)),
         **choices,
     )
-    suite = Suite(preset, recipe, tasks)
+    suite = Suite(preset, recipe, [task.with_system(system) for task in tasks], llms[1:])
     if dry_run:
         _count(suite, as_json)
         return
@@ -142,16 +168,26 @@ def _flow_llm(
     flow_max_tokens: int | None,
     flow_temperature: float | None,
 ) -> LLM | None:
-    if flow_api_base and not flow_model:
-        raise click.UsageError("--flow-api-base needs --flow-model.")
+    other = _other_llm(llm, "flow", flow_model, flow_api_base, FLOW_KEY_VARIABLE)
     if flow is False or not (flow or flow_model or by_default):
         return None
     given = {"max_tokens": flow_max_tokens, "temperature": flow_temperature}
-    params: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    if not flow_model:
-        return with_params(llm, llm.params | params)
-    key = os.environ.get(FLOW_KEY_VARIABLE) if flow_api_base else None
-    return LLM(flow_model, api_base=flow_api_base, api_key=key, budget=llm.budget, **params)
+    return with_params(other, other.params | {k: v for k, v in given.items() if v is not None})
+
+
+def _judge(
+    llm: LLM, judge: bool, judge_model: str | None, judge_api_base: str | None, rubric: str | None
+) -> JudgeScorer | None:
+    other = _other_llm(llm, "judge", judge_model, judge_api_base, JUDGE_KEY_VARIABLE)
+    return JudgeScorer(other, rubric or DEFAULT_RUBRIC) if judge or judge_model or rubric else None
+
+
+def _other_llm(llm: LLM, role: str, model: str | None, api_base: str | None, variable: str) -> LLM:
+    """The model that measures the responses, under the run's budget. By default it is `llm`."""
+    if api_base and not model:
+        raise click.UsageError(f"--{role}-api-base needs --{role}-model.")
+    key = os.environ.get(variable) if api_base else None
+    return LLM(model, api_base=api_base, api_key=key, budget=llm.budget) if model else llm
 
 
 def _run(suite: Suite, out: Path, concurrency: int, ray: str | None, as_json: bool) -> None:
@@ -189,3 +225,5 @@ def _count(suite: Suite, as_json: bool) -> None:
         )
     else:
         show_counts({f"{data}: {k}": c for data, part in counts.items() for k, c in part.items()})
+        if len(suite.recipe.strategies) > 1:
+            note("Each strategy is counted alone. Those that ask the same thing share replies.")

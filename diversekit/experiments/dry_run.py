@@ -13,10 +13,11 @@ from .._types.samples import error_behind
 from ..llm import Call, Completion
 from ..llm.dispatch import Dispatcher, call_scope
 from ..samplers import NoCandidatesError
-from ..selection import SelectionError
+from ..selection import JudgeScorer, SelectionError
 from ..testing import ScriptedTransport, made_up_reply
 from .experiment import Experiment
 from .folder import scratch_folder
+from .growth import Trial
 from .trial import run_trial
 
 Prepare: TypeAlias = Callable[[Path], Awaitable[Experiment]]
@@ -72,7 +73,7 @@ async def rehearse(work: Callable[[], Awaitable[object]]) -> CallCount:
 
 
 async def dry_run(prepare: Prepare, example: Example) -> dict[str, CallCount]:
-    """The requests of each strategy, of training and of extracting flows, scaled from a sample.
+    """The requests of each strategy, of training and of measuring, scaled from a sample.
 
     It takes none to fail.
 
@@ -89,20 +90,24 @@ async def dry_run(prepare: Prepare, example: Example) -> dict[str, CallCount]:
 async def _count(prepare: Prepare, example: Example, answering: bool) -> dict[str, CallCount]:
     async with scratch_folder() as folder:
         with _rehearsal(example.gold, answering) as training:
-            experiment = replace(await prepare(folder), embedder=None)
+            experiment = replace(await prepare(folder), embedder=None, grader=None)
     await experiment.check()
+    if not isinstance(experiment.judge, JudgeScorer):  # The user's code is not for made-up replies.
+        experiment = replace(experiment, judge=None)
     sample = experiment.examples[:SAMPLE_SIZE]
     parts: dict[str, list[CallCount]] = {
-        k: [] for k in [*experiment.strategies, "extracting flows"]
+        k: [] for k in [*experiment.strategies, "extracting flows", "judging"]
     }
     for index, example in enumerate(sample):
         for name in experiment.strategies:
             with _rehearsal(example.gold, answering) as calls:
-                result = await run_trial(experiment, name, index, example)
+                result = await run_trial(experiment, Trial(name, index, example))
             if result.error and result.error.scope == "job":
                 raise error_behind(result.error)
             parts[name] += calls[: result.usage.calls]
-            parts["extracting flows"] += calls[result.usage.calls :]
+            flows_end = result.usage.calls + result.flow_usage.calls
+            parts["extracting flows"] += calls[result.usage.calls : flows_end]
+            parts["judging"] += calls[flows_end:]
     scale = len(experiment.examples) / len(sample)
     counts = {"training": total(training)} | {k: total(part, scale) for k, part in parts.items()}
     return {name: n for name, n in counts.items() if n.most or name in experiment.strategies}

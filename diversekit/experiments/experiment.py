@@ -12,8 +12,9 @@ from ..errors import ConfigError, check_count
 from ..llm import LLM
 from ..samplers import Sampler
 from ..samplers.base import DrawOptions
-from ..selection import Selector
+from ..selection import Scorer, Selector
 from .data import Examples
+from .grading import Grader
 
 
 class Strategy:
@@ -55,6 +56,8 @@ class Experiment:
     seed: int | None = None
     flow_llm: LLM | None = None
     embedder: Embedder | None = None
+    grader: Grader | None = None
+    judge: Scorer | None = None
     baseline: str | None = None
     overheads: Mapping[str, Usage] = field(default_factory=dict)
     """What preparing the strategies cost, by purpose."""
@@ -67,7 +70,7 @@ class Experiment:
         return strategy.sampler.expect or self.examples.expect
 
     def config(self, describe: Callable[[Any], Any]) -> dict[str, Any]:
-        """What must not change while a run is resumed."""
+        """What decides the results."""
         return {
             "questions": self.examples.fingerprint(),
             "strategies": {name: describe(s) for name, s in self.strategies.items()},
@@ -75,6 +78,8 @@ class Experiment:
             "seed": self.seed,
             "flow_model": describe(self.flow_llm),
             "embedder": self.embedder and self.embedder.name,
+            "grader": describe(self.grader and self.grader.function),
+            "judge": describe(self.judge),
         }
 
     async def check(self) -> None:
@@ -86,7 +91,10 @@ class Experiment:
             raise ConfigError(f"The baseline must be one of {names}, not {self.baseline!r}.")
         formats = map(self.format_for, self.strategies.values())
         for expect in {repr(expect): expect for expect in formats if expect}.values():
-            await check_golds(self.examples, expect)
+            if not self.grader:
+                await check_golds(self.examples, expect)
+        if self.judge:
+            await self.judge.prepare()
         if self.embedder:
             await self.embedder.embed(["Does the embedder load?"])
 

@@ -2,26 +2,38 @@
 
 import asyncio
 import json
-import sqlite3
 import tempfile
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import aclosing, asynccontextmanager, closing
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import aclosing, asynccontextmanager
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from .._types.example import Example
-from .._util.journal import Job, Journal, described, first_change, whole_lines
-from .._util.storage import StrPath, file_errors, read_document, write_atomically, write_document
-from ..errors import ConfigError, StorageError
+from .._util.journal import Journal, whole_lines
+from .._util.storage import (
+    StrPath,
+    beside,
+    file_errors,
+    read_document,
+    write_atomically,
+    write_document,
+)
+from .._util.tracing import logger
+from ..errors import StorageError
 from ..llm.cache import ReplyCache
 from ..llm.dispatch import call_scope
+from .experiment import Experiment
+from .growth import Plan
 from .result import Result
+
+T = TypeVar("T")
 
 _VERSION = 2
 
 
 class RunFolder:
-    """Reads a run at any time. Writing needs `claim`."""
+    """Reads a run at any time. Writing needs `hold`."""
 
     def __init__(self, path: StrPath, kind: str = "run") -> None:
         self.path = Path(path)
@@ -32,6 +44,8 @@ class RunFolder:
         self._replies = self.path / "replies.db"
         self._questions = self.path / "questions.jsonl"
         self._results = self.path / "results.jsonl"
+        self._earlier = self.path / "earlier.jsonl"
+        self._sorting = beside(self._results, "sorting")
         self._journal = Journal(self._results, lock=self.path / "run.lock")
 
     def header(self) -> dict[str, Any]:
@@ -43,12 +57,9 @@ class RunFolder:
 
     def results(self) -> Iterator[Result]:
         """Every attempt so far."""
-        if not self._results.exists():
-            return
-        with file_errors(self._results, "read"), self._results.open("rb") as file:
-            for number, line in enumerate(whole_lines(file), 1):
-                with file_errors(f"line {number} of {self._results}", "read"):
-                    yield Result.model_validate(json.loads(line))
+        for number, line in enumerate(_lines(self._results), 1):
+            with file_errors(f"line {number} of {self._results}", "read"):
+                yield Result.model_validate(line)
 
     def latest_results(self) -> Iterator[Result]:
         """One result for each pair of strategy and question: the last attempt."""
@@ -63,62 +74,64 @@ class RunFolder:
         yield from unsettled.values()
 
     @asynccontextmanager
-    async def claim(
-        self, config: Job, examples: Sequence[Example], **labels: Any
-    ) -> AsyncIterator[None]:
-        """Hold the folder for one process, and for the one `config` that it was started with.
+    async def hold(self, begin: Callable[[], T]) -> AsyncIterator[T]:
+        """Hold the folder for this process, and call `begin` in a thread.
 
         Every reply bought within the block is kept there, and replayed if asked for again.
         """
         async with self._journal:
-            await asyncio.to_thread(self._begin, config, examples, labels)
+            begun = await asyncio.to_thread(begin)
             async with aclosing(await asyncio.to_thread(ReplyCache, self._replies)) as replies:
                 with call_scope(cache=replies):
-                    yield
+                    yield begun
 
     async def append(self, result: Result) -> None:
         # Unlike pydantic's encoder, this one can write the lone surrogates that models emit.
         line = json.dumps(result.model_dump(exclude_defaults=True)) + "\n"
         await asyncio.wrap_future(self._journal.append(line))
 
-    def _begin(self, config: Job, examples: Sequence[Example], labels: Any) -> None:
-        now = described(config)
-        if not self.header_path.exists():
-            self._start(examples)
-        elif self._is_blank():  # As after a mistyped model name, which must be mendable.
-            write_atomically(self._results, "")
-            write_atomically(self._questions, _as_lines(examples))
-        else:
-            stored = self.header()
-            version = stored["version"]
-            then = now if version == _VERSION else described(config, version)
-            if change := first_change(stored.get("config"), then):
-                raise ConfigError(
-                    f"{self.path} holds a run with another configuration: {change}. Restore the "
-                    "setting to resume it, or choose a new folder."
-                )
-        write_document(self.header_path, self.kind, _VERSION, {"config": now, **labels})
-
-    def _is_blank(self) -> bool:
-        """Whether nothing has been scored, learnt or bought here."""
-        self.header()  # Refuses a file that is not ours.
-        if self.lessons_path.exists() or any(result.metrics for result in self.results()):
-            return False
-        if not self._replies.exists():
-            return True
-        with file_errors(self._replies, "read"), closing(sqlite3.connect(self._replies)) as replies:
-            # A kill can leave the file without its table.
-            tables = replies.execute("SELECT 1 FROM sqlite_master").fetchone()
-            return not (tables and replies.execute("SELECT 1 FROM replies").fetchone())
-
-    def _start(self, examples: Sequence[Example]) -> None:
-        lines = _as_lines(examples)
+    def stored(self) -> dict[str, Any]:
+        """The header, or nothing for a new folder. One that holds other files is refused."""
+        if self.header_path.exists():
+            return self.header()
         others = [self._results, self._replies, *self.path.glob("report.*"), self._questions]
-        for path in filter(Path.exists, others):
-            # A kill can leave our own questions without a header.
-            if path != self._questions or path.read_bytes() != lines.encode():
-                raise StorageError(f"{path} is not part of a run. Choose another folder.")
-        write_atomically(self._questions, lines)
+        for path in filter(Path.exists, [*others, self._earlier]):
+            raise StorageError(f"{path} is not part of a run. Choose another folder.")
+        return {}
+
+    def write(self, header: dict[str, Any], examples: Iterable[Example]) -> None:
+        write_document(self.header_path, self.kind, _VERSION, header)
+        write_atomically(self._questions, (f"{e.model_dump_json()}\n" for e in examples))
+
+    def plan(self, experiment: Experiment) -> Plan:
+        """Make this the folder of `experiment`, with those of the earlier results that it asks for.
+
+        The others wait in `earlier.jsonl`. All are first copied to one file, which a kill leaves.
+        """
+        stored = self.stored()
+        plan = Plan(experiment, stored, self.examples())
+        header = plan.header()
+        for change in plan.changes():
+            logger.warning("Changed since the last run, so new requests may be needed: %s.", change)
+        if stored and stored.get("trials") != header["trials"] and not self._sorting.exists():
+            lines = chain(_lines(self._earlier), map(plan.keyed, _lines(self._results)))
+            write_atomically(self._sorting, (json.dumps(line) + "\n" for line in lines))
+        if self._sorting.exists():
+            self._results.unlink(missing_ok=True)
+        self.write(header, experiment.examples)
+        if self._sorting.exists():
+            write_atomically(self._results, self._sorted(plan, wanted=True))
+            write_atomically(self._earlier, self._sorted(plan, wanted=False))
+            if not self._earlier.stat().st_size:
+                self._earlier.unlink()
+            self._sorting.unlink()
+        return plan
+
+    def _sorted(self, plan: Plan, *, wanted: bool) -> Iterator[str]:
+        for line in _lines(self._sorting):
+            index = plan.index_of(line.get("key", ""))
+            if wanted == (index is not None):
+                yield json.dumps(line | {"question": index} if wanted else line) + "\n"
 
 
 @asynccontextmanager
@@ -131,5 +144,9 @@ async def scratch_folder() -> AsyncIterator[Path]:
         await asyncio.to_thread(folder.cleanup)
 
 
-def _as_lines(examples: Sequence[Example]) -> str:
-    return "".join(f"{example.model_dump_json()}\n" for example in examples)
+def _lines(path: Path) -> Iterator[dict[str, Any]]:
+    if path.exists():
+        with file_errors(path, "read"), path.open("rb") as file:
+            for number, line in enumerate(whole_lines(file), 1):
+                with file_errors(f"line {number} of {path}", "read"):
+                    yield json.loads(line)

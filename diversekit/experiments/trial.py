@@ -1,180 +1,199 @@
 """One strategy on one question. Nothing here knows of scheduling or of the run's folder."""
 
-import time
-from collections.abc import Sequence
+import json
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
 from statistics import fmean
 from typing import Any
 
-from .._types.candidate import Candidate
-from .._types.example import Example
+from .._types.candidate import Candidate, Failure
 from .._types.samples import Samples, failed_calls
 from .._types.usage import Meter, Usage, track_usage
-from .._util.concurrency import call_user
-from .._util.describe import describe
 from .._util.digest import digest
-from ..answers import AnswerFormat
+from ..embeddings.local import Embedder
+from ..llm import LLM
 from ..llm.dispatch import call_scope
-from ..metrics import lexical_diversity, pass_at_k, semantic_diversity
+from ..llm.receipts import Account, keep_receipts
+from ..metrics import semantic_diversity
 from ..metrics.flow import extract_flows, flow_diversity
 from ..samplers import NoCandidatesError, Sampler
-from ..selection import Decision
-from ..selection.count import Count
-from ..selection.decision import failure_behind
-from ..selection.engine import with_answer
+from ..selection import Decision, Scorer
+from ..selection.decision import DECLINED, failure_behind
 from .experiment import Experiment, Strategy
-from .result import PASS_AT, Response, Result
+from .grading import grade, read_answers
+from .growth import Trial
+from .result import Response, Result
 
-_LONG = 10_000
-"""Characters in a set past which measuring it could hold up the event loop."""
 
-
-async def run_trial(experiment: Experiment, name: str, index: int, example: Example) -> Result:
+async def run_trial(experiment: Experiment, trial: Trial) -> Result:
     """Draw, grade and measure. A failure is returned in the result, not raised."""
-    meter = Meter()
-    # With journal entries of its own, each strategy's cost is its own.
-    with call_scope(namespace=f"{index}/{name}"):
+    strategy, example = experiment.strategies[trial.strategy], trial.example
+    seed = None if experiment.seed is None else int(digest(experiment.seed, trial.tag)[:8], 16)
+    meter, account = Meter(), Account(trial.stand_ins)
+    fields: dict[str, Any] = {"question": trial.index, "strategy": trial.strategy, "key": trial.key}
+    with call_scope(namespace=f"{trial.tag}/{trial.pool}"):
         try:
-            result = await _graded(experiment, name, index, example, meter)
+            with track_usage(meter), keep_receipts(account):
+                outcome = await _draw(strategy, trial, seed)
+            if error := next(iter(_errors(outcome)), None):
+                return Result(**fields, usage=full_cost(meter), error=error)
+            candidates, picked = _candidates(outcome)
+            expect = experiment.format_for(strategy)
+            if strategy.sampler.expect is None:
+                candidates = await read_answers(candidates, expect, example.question)
+            declined = isinstance(outcome, Decision) and outcome.stop_reason == DECLINED
+            responses, metrics = await grade(
+                candidates, example, expect, experiment.grader, picked=picked, declined=declined
+            )
         except Exception as error:
-            result = Result(question=index, strategy=name, error=failure_behind(error))
-        result = result.model_copy(update={"usage": full_cost(meter)})
-        return result if result.error else await _with_diversity(experiment, example, result)
+            return Result(**fields, usage=full_cost(meter), error=failure_behind(error))
+        if not isinstance(strategy.method, Sampler):  # Early stopping would bias pass@k.
+            metrics = {key: value for key, value in metrics.items() if not key.startswith("pass@")}
+        result = Result(
+            **fields,
+            responses=_with_receipts(responses, candidates, account),
+            missing=(outcome.samples if isinstance(outcome, Decision) else outcome).failures,
+            metrics=metrics | _cost_metrics(full_cost(meter), account),
+            usage=full_cost(meter),
+            prompts=account.prompts,
+            receipts=account.receipts,
+        )
+        if embedder := experiment.embedder:
+            result = await _measured(result, trial, partial(_semantic, embedder))
+        if llm := experiment.flow_llm:
+            result = await _measured(result, trial, partial(_flows, llm, trial), "flow_usage")
+        if judge := experiment.judge:
+            judged = partial(_judged, judge, trial, candidates, seed)
+            result = await _measured(result, trial, judged, "judge_usage")
+        return result
 
 
-async def _graded(
-    experiment: Experiment, name: str, index: int, example: Example, meter: Meter
-) -> Result:
-    strategy = experiment.strategies[name]
-    seed = None if experiment.seed is None else int(digest(experiment.seed, index)[:8], 16)
-    start = time.perf_counter()
-    with track_usage(meter):
-        outcome = await _draw(strategy, example.question, seed)
-    seconds = time.perf_counter() - start
-    samples = outcome.samples if isinstance(outcome, Decision) else outcome
-    errors, picked = [*failed_calls(samples)], None
-    if isinstance(outcome, Decision):
-        picked = next(i for i, candidate in enumerate(samples) if candidate is outcome.best)
-        # A judge that replied without a grade has abstained, and would do so again.
-        errors += (f for f in outcome.score_failures.values() if type(f.error) is not ValueError)
-    if errors:
-        return Result(question=index, strategy=name, error=errors[0])
-    responses, metrics = await grade(
-        samples,
-        example,
-        experiment.format_for(strategy),
-        already_read=strategy.sampler.expect is not None,
-        picked=picked,
-    )
-    if not isinstance(strategy.method, Sampler):  # Early stopping would bias pass@k.
-        metrics = {key: value for key, value in metrics.items() if not key.startswith("pass@")}
-    return Result(
-        question=index,
-        strategy=name,
-        responses=responses,
-        missing=samples.failures,
-        metrics=metrics | cost_metrics(meter, seconds),
-    )
-
-
-async def _draw(strategy: Strategy, question: str, seed: int | None) -> Samples | Decision:
+async def _draw(strategy: Strategy, trial: Trial, seed: int | None) -> Samples | Decision:
     method, options = strategy.method, strategy.options.copy()
     options.setdefault("seed", seed)
     try:
         draw = method.sample if isinstance(method, Sampler) else method.select
-        return await draw(question, strategy.n, **options)
+        return await draw(trial.example.prompt, strategy.n, **options)
     except NoCandidatesError as error:
         # The model did answer, uselessly. Leaving the question out would flatter the strategy.
         return Samples() if error.samples is None else error.samples
 
 
-async def _with_diversity(experiment: Experiment, example: Example, result: Result) -> Result:
-    """Add the metrics that need another model. If it fails, the rest still stands."""
-    texts = [response.text for response in result.responses]
-    responses, metrics, failure = result.responses, dict(result.metrics), None
-    with track_usage() as meter:
-        try:
-            if experiment.embedder:
-                metrics["semantic"] = await semantic_diversity(texts, experiment.embedder)
-            if experiment.flow_llm and len(texts) < 2:
-                metrics["flow"] = 0.0
-            elif experiment.flow_llm:
-                flows = await extract_flows(texts, experiment.flow_llm, example.question)
-                metrics["flow"] = flow_diversity(flows)
-                pairs = zip(responses, flows, strict=True)
-                responses = [r.model_copy(update={"steps": steps}) for r, steps in pairs]
-        except Exception as error:
-            failure = failure_behind(error)
-    update = {"responses": responses, "metrics": metrics, "flow_usage": full_cost(meter)}
-    return result.model_copy(update=update | {"error": failure})
+def _errors(outcome: Samples | Decision) -> Iterable[Failure]:
+    if isinstance(outcome, Samples):
+        yield from failed_calls(outcome)
+        return
+    for decision in (outcome, *outcome.others):
+        failures = [*failed_calls(decision.samples), *decision.score_failures.values()]
+        yield from (failure for failure in failures if not _is_abstention(failure.error))
 
 
-async def grade(
-    candidates: Sequence[Candidate],
-    example: Example,
-    expect: AnswerFormat | None,
-    *,
-    already_read: bool,
-    picked: int | None,
-) -> tuple[list[Response], dict[str, float]]:
-    """Grade a set. Its answer is that of the `picked` candidate, or else the majority's."""
-    question, long = example.question, sum(len(c.text) for c in candidates) > _LONG
-    lexical = (
-        await call_user(lexical_diversity, candidates) if long else lexical_diversity(candidates)
+def _is_abstention(error: Exception | None) -> bool:
+    """A model that replied without a grade, or without a response, would do so again."""
+    return type(error) in (ValueError, NoCandidatesError)
+
+
+def _candidates(outcome: Samples | Decision) -> tuple[list[Candidate], int | None]:
+    """The responses, and the position of a selector's pick. One that it wrote itself comes last."""
+    if isinstance(outcome, Samples):
+        return [*outcome], None
+    candidates = [*outcome.samples]
+    picked = next((i for i, each in enumerate(candidates) if each is outcome.best), None)
+    return (
+        ([*candidates, outcome.best], len(candidates)) if picked is None else (candidates, picked)
     )
-    metrics: dict[str, float] = {"parsed": len(candidates), "lexical": lexical}
-    answers: list[Any] = [None] * len(candidates)
-    correct: list[bool] = []
-    if expect:
-        if not already_read:
-            candidates = [await with_answer(c, expect, question) for c in candidates]
-        count = Count(question, expect)
-        await count.add(candidates)
-        picked = await count.winner() if picked is None else picked
-        # What the vote does not take for an answer, such as a number in a refusal, is not graded.
-        cast = zip(candidates, count.steps.answers, strict=True)
-        answers = [None if answer is None else candidate.answer for candidate, answer in cast]
-        metrics["distinct_answers"] = sum(group.answer is not None for group in count.tally)
-        metrics["unanswered"] = float(picked is None or answers[picked] is None)
-        if example.gold is not None:
-            correct = [await expect.is_correct(a, example.gold, question) for a in answers]
-            metrics["accuracy"] = float(picked is not None and correct[picked])
-            metrics |= _quality(correct or [False])
+
+
+def _with_receipts(
+    responses: list[Response], candidates: Sequence[Candidate], account: Account
+) -> list[Response]:
+    """Trace each response to its reply: the whole of one, or else a part, as a list's item is."""
+    whole: dict[tuple[str | None, str], list[int]] = defaultdict(list)
+    for at, reply in sorted(enumerate(account.replies), key=lambda p: -account.receipts[p[0]].slot):
+        whole[reply.model, reply.text.strip()].append(at)
+    traced = []
+    for response, candidate in zip(responses, candidates, strict=True):
+        text = candidate.text.strip()
+        forms = text, json.dumps(text, ensure_ascii=False)[1:-1]
+        holding = (i for i, r in enumerate(account.replies) if any(f in r.text for f in forms))
+        within = (i for i, r in enumerate(account.replies) if text.startswith(r.text.strip()))
+        same = whole[candidate.model, text]
+        found = same.pop() if same else next(holding, next(within, None))
+        if found is not None:
+            reasoning = response.reasoning or account.replies[found].reasoning
+            response = response.model_copy(update={"receipt": found, "reasoning": reasoning})
+        traced.append(response)
+    return traced
+
+
+async def _measured(
+    result: Result,
+    trial: Trial,
+    measure: Callable[[Result], Awaitable[Result]],
+    cost_in: str | None = None,
+) -> Result:
+    """Add a metric that needs another model. If it fails, the rest still stands."""
+    with track_usage() as meter, keep_receipts(Account(trial.stand_ins)):
+        try:
+            result = await measure(result)
+        except Exception as error:
+            result = result.model_copy(update={"error": result.error or failure_behind(error)})
+    return result.model_copy(update={cost_in: full_cost(meter)}) if cost_in else result
+
+
+def _with(result: Result, metrics: dict[str, float], **columns: Sequence[Any]) -> Result:
+    """`result` with more metrics, and with more fields of each response."""
     responses = [
-        Response(
-            text=candidate.text,
-            answer=None if answers[i] is None else str(answers[i]),
-            correct=correct[i] if correct else None,
-            chosen=i == picked,
-            meta=describe(candidate.meta, show_text=True),
-        )
-        for i, candidate in enumerate(candidates)
+        response.model_copy(update={field: values[at] for field, values in columns.items()})
+        for at, response in enumerate(result.responses)
     ]
-    return responses, metrics
+    return result.model_copy(update={"metrics": result.metrics | metrics, "responses": responses})
 
 
-def _quality(correct: list[bool]) -> dict[str, float]:
-    return {
-        "min_quality": float(all(correct)),
-        "mean_quality": fmean(correct),
-        "max_quality": float(any(correct)),
-        **{f"pass@{k}": pass_at_k(correct, min(k, len(correct))) for k in PASS_AT},
-    }
+async def _semantic(embedder: Embedder, result: Result) -> Result:
+    texts = [response.text for response in result.responses]
+    return _with(result, {"semantic": await semantic_diversity(texts, embedder)})
+
+
+async def _flows(llm: LLM, trial: Trial, result: Result) -> Result:
+    texts = [response.text for response in result.responses]
+    if len(texts) < 2:
+        return _with(result, {"flow": 0.0})
+    flows = await extract_flows(texts, llm, trial.example.question)
+    return _with(result, {"flow": flow_diversity(flows)}, steps=flows)
+
+
+async def _judged(
+    judge: Scorer, trial: Trial, candidates: list[Candidate], seed: int | None, result: Result
+) -> Result:
+    outcomes = await judge.attempt(trial.example.prompt, candidates, seed) if candidates else []
+    for outcome in outcomes:
+        if isinstance(outcome, Exception) and not _is_abstention(outcome):
+            raise outcome
+    scores = [float(each) if isinstance(each, float) else None for each in outcomes]
+    metrics = {}
+    if given := [score for score in scores if score is not None]:
+        metrics = {"mean_score": fmean(given), "max_score": max(given)}
+        chosen = next((at for at, response in enumerate(result.responses) if response.chosen), 0)
+        if (score := scores[chosen]) is not None:
+            metrics["score"] = score
+    return _with(result, metrics, score=scores)
 
 
 def full_cost(meter: Meter) -> Usage:
-    """What the metered work cost, whether it was paid for now or before a resume."""
+    """What the metered work cost, whether it was paid for now or replayed."""
     return (meter.usage + meter.replayed).model_copy(update={"cache_hits": 0})
 
 
-def cost_metrics(meter: Meter, seconds: float) -> dict[str, float]:
+def _cost_metrics(usage: Usage, account: Account) -> dict[str, float]:
     """The costs that are known. An unknown one is left out, never counted as 0."""
-    usage = full_cost(meter)
     metrics: dict[str, float] = {"calls": usage.calls}
     if usage.unmetered_calls < usage.calls:
         metrics["input_tokens"], metrics["output_tokens"] = usage.input_tokens, usage.output_tokens
         metrics["tokens"] = usage.total_tokens
         if usage.cost is not None:
             metrics["cost"] = usage.cost
-    if not meter.usage.cache_hits:
-        metrics["seconds"] = seconds
+    if account.receipts and account.seconds is not None:
+        metrics["seconds"] = account.seconds
     return metrics

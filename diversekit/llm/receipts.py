@@ -1,16 +1,20 @@
 """What each reply cost, so that any of them can be replayed at its own price."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
+from typing import Any, TypeAlias
 
 from .._types.candidate import Reply
 from .._types.messages import Message
 from .._types.record import Record
 from .._types.usage import Usage
+
+Request: TypeAlias = tuple[list[Message], Mapping[str, Any]]
+"""A prompt and its generation parameters."""
 
 
 class Cost(Record):
@@ -91,8 +95,8 @@ def usage_of(costs: Sequence[Cost], requests: int | None = None) -> Usage:
 class Account:
     """The replies that one piece of work used. Accounts with one journal share what they buy."""
 
-    lower_caps: Sequence[int] = ()
-    """Earlier values of `max_tokens`. The journal's replies that ended within one still serve."""
+    stand_ins: Callable[[list[Message], Mapping[str, Any]], Iterable[Request]] = lambda *_: ()
+    """Gives the other requests whose stored replies may serve one that has none of its own."""
     prompts: list[list[Message]] = field(default_factory=list)
     receipts: list[Receipt] = field(default_factory=list)
     replies: list[Reply] = field(default_factory=list)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from itertools import chain
 from typing import Any
 
 from .._types.candidate import Reply
@@ -41,7 +42,7 @@ class Shelf:
     ) -> None:
         self._dispatcher, self._caches = dispatcher, caches
         self._prompts, self._params, self._draw = prompts, params, draw
-        self._places = self._places_for(params)
+        self._places = self._places_for(prompts, params)
         self._account = current_account.get()
         self._began = self._account.seconds if self._account else None
         self._replayed: list[CachedReply] = []
@@ -69,25 +70,28 @@ class Shelf:
         if self._account and self._places:
             await self._wait_for_others(slots)
         found: dict[int, CachedReply] = {}
-        for cache, name in self._places:
-            found = await cache.get(name, slots) | found
-        for cache, name in self._under_lower_caps():
-            if len(found) < len(slots):
-                for slot, entry in (await cache.get(name, slots)).items():
-                    if entry.reply.finish_reason != "length":
-                        found.setdefault(slot, entry)
-        found = {
-            slot: entry
-            for slot, entry in sorted(found.items())
-            if entry.reply.finish_reason != STOPPED or takes_stopped(entry.reply)
-        }
+        stand_ins = self._account.stand_ins(self._prompts[0], self._params) if self._account else ()
+        for prompt, params in chain([(self._prompts[0], self._params)], stand_ins):
+            is_own = prompt is self._prompts[0] and params is self._params
+            more: dict[int, CachedReply] = {}
+            for cache, name in self._places if is_own else self._places_for([prompt], params):
+                more = await cache.get(name, slots) | more
+            more = {
+                slot: entry
+                for slot, entry in sorted(more.items())
+                if slot not in found
+                and (entry.reply.finish_reason != "length" or params is self._params)
+                and (entry.reply.finish_reason != STOPPED or takes_stopped(entry.reply))
+            }
+            self._note(prompt, more)
+            if len(found := found | more) == len(slots):
+                break
         if found:
             logger.debug("%s: %d from the cache", self._dispatcher.model, len(found))
             self._dispatcher.count(hits := Usage(cache_hits=len(found)))
             record_usage(hits)
             self._replayed += found.values()
-            self._note(found)
-        return {slot: entry.reply for slot, entry in found.items()}
+        return {slot: found[slot].reply for slot in sorted(found)}
 
     def put(self, slots: range, replies: list[Reply], bill: Bill, together: int) -> None:
         """Keep the replies of one request. The provider takes `together` choices in one."""
@@ -112,7 +116,7 @@ class Shelf:
         }
         self._bought += entries.values()
         self._requests += 1
-        self._note(entries)
+        self._note(self._prompts[0], entries)
         lasting = {
             slot: entry
             for slot, entry in entries.items()
@@ -123,19 +127,15 @@ class Shelf:
         for cache, name in self._places[: own_prompt if self._account else None]:
             cache.put(name, lasting)
 
-    def _places_for(self, params: Mapping[str, Any]) -> list[tuple[ReplyCache, str]]:
+    def _places_for(
+        self, prompts: Sequence[list[Message]], params: Mapping[str, Any]
+    ) -> list[tuple[ReplyCache, str]]:
         return [
             (cache, digest(prefix, digest(prompt, params, *self._draw)))
-            for prompt in self._prompts
+            for prompt in prompts
             for prefix, cache in self._caches.items()
             if cache
         ]
-
-    def _under_lower_caps(self) -> Iterator[tuple[ReplyCache, str]]:
-        name = "max_completion_tokens" if "max_completion_tokens" in self._params else "max_tokens"
-        for cap in self._account.lower_caps if self._account else ():
-            if cap < self._params.get(name, cap + 1):
-                yield from self._places_for({**self._params, name: cap})
 
     async def _wait_for_others(self, slots: range) -> None:
         def rivals() -> Iterator[Future[None]]:
@@ -153,10 +153,10 @@ class Shelf:
         self._claim[2].set_running_or_notify_cancel()  # A waiter's cancel must not end it.
         _buying.setdefault(name, []).append(self)
 
-    def _note(self, entries: Mapping[int, CachedReply]) -> None:
-        if not (account := self._account):
+    def _note(self, prompt: list[Message], entries: Mapping[int, CachedReply]) -> None:
+        if not (entries and (account := self._account)):
             return
-        prompt = account.place_of(self._prompts[0])
+        place = account.place_of(prompt)
         for slot, entry in entries.items():
             cost = dict(entry)
             account.replies.append(reply := cost.pop("reply"))
@@ -164,7 +164,7 @@ class Shelf:
                 Receipt(
                     **cost,
                     model=self._dispatcher.model,
-                    prompt=prompt,
+                    prompt=place,
                     path=self._draw[1],
                     slot=slot,
                     finish_reason=reply.finish_reason,

@@ -27,7 +27,7 @@ def cli(tmp_path, monkeypatch):
     return lambda *arguments: CliRunner().invoke(main, arguments, catch_exceptions=False)
 
 
-def test_run_and_report(cli, server, model):
+def test_run_and_report(cli, server, model, caplog):
     server.reply = lambda received: "The answer is 84."
     arguments = ["run", "-s", "one", "-s", "vote", *model]
     assert "Requests in all" in cli(*arguments, "--dry-run").stdout
@@ -36,15 +36,60 @@ def test_run_and_report(cli, server, model):
     result = cli(*arguments)
     assert result.exit_code == 0
     assert "quickstart, 20 questions" in result.stdout
-    assert "Spent 40 calls" in result.stderr
+    assert "20 from the cache" in result.stderr
+    assert sum(request.body.get("n", 1) for request in server.requests) == 20 * 3
     assert "Spent 0 calls" in cli(*arguments).stderr
-    assert "temperature was None" in cli(*arguments, "--temperature", "1").stderr
+    assert cli(*arguments, "--temperature", "1").exit_code == 0
+    assert "temperature was None" in caplog.text
+    assert "Spent 0 calls" in cli(*arguments).stderr
 
     folder = "runs/everyday-quickstart"
     assert cli("report", folder).stdout == result.stdout
     data = json.loads(cli("report", folder, "--format", "json").stdout)
     assert data["runs"][0]["strategies"]["vote"]["metrics"]["accuracy"]["mean"] == 0.05
     assert cli("report", folder, "-o", "page.html").exit_code == 0
+
+
+def test_a_run_grows_by_questions_and_models_and_is_read_again(cli, server, model):
+    server.reply = lambda received: "The answer is 84."
+    run = ["run", "-s", "one", "--seed", "1", "--system", "Be brief.", *model]
+    assert "Spent 2 calls" in cli(*run, "--limit", "2").stderr
+    assert "Spent 3 calls" in cli(*run, "--limit", "5").stderr
+    assert "Spent 0 calls" in cli(*run, "--limit", "5", "--expect", "text").stderr
+    assert "Spent 5 calls" in cli(*run, "--limit", "5", "-m", "hosted_vllm/other").stderr
+    assert [r.body["model"] for r in server.requests] == ["test-model"] * 5 + ["other"] * 5
+    assert {r.body["messages"][0]["content"] for r in server.requests} == {"Be brief."}
+    strategies = Report.load("runs/everyday-quickstart").runs[0].strategies
+    assert [*strategies] == ["one (hosted_vllm/test-model)", "one (hosted_vllm/other)"]
+    assert "named twice" in cli(*run, *model).stderr
+
+
+def test_a_judge_scores_data_without_golds(cli, server, model):
+    Path("prompts.txt").write_text("Name a tree.")
+    server.reply = lambda received: '{"score": 7}' if received.body["model"] == "j" else "Oak."
+    judge = ["--judge-model", "hosted_vllm/j", "--judge-api-base", f"{server.url}/v1"]
+    result = cli("run", "prompts.txt", "-s", "parallel", *model, *judge, "--rubric", "It is tall.")
+    assert result.exit_code == 0
+    assert "It is tall." in server.requests[1].body["messages"][0]["content"]
+    line = json.loads(Path("runs/everyday-prompts/results.jsonl").read_text())
+    assert line["metrics"]["score"] == 0.7
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "-s", "ddprompt"], "needs --router"),
+        (["run", "-s", "vote", "--router", "r.json"], "is for -s ddprompt"),
+        (["run", "--preset", "asking", "--router", "r.json"], "no use"),
+        (["run", "--router", "r.json"], "Cannot read r.json"),
+        (["run", "--judge-api-base", "http://127.0.0.1:1"], "needs --judge-model"),
+        (["sample", "Hi", "-m", "hosted_vllm/other"], "one --model"),
+        (["fit", "quickstart", "-m", "hosted_vllm/other"], "one --model"),
+    ],
+)
+def test_no_option_is_dropped_in_silence(cli, server, model, arguments, message):
+    assert message in cli(*arguments, *model).stderr
+    assert not server.requests
 
 
 def test_failed_questions_set_the_exit_status(cli, server, model):

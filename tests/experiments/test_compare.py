@@ -68,13 +68,13 @@ async def test_a_selectors_choice_is_graded_even_without_a_format_of_its_own():
     assert report["longest"].differences["accuracy"].mean == 1
 
 
-async def test_strategies_pay_for_their_own_calls_and_repeated_questions_too():
+async def test_strategies_share_replies_but_copies_of_a_question_do_not():
     sampler = parallel()
     strategies = {"all": sampler, "vote": SelfConsistency(sampler), "one": Strategy(sampler, n=1)}
-    report = await compare(strategies, sums(2) * 2, n=9, concurrency=1)
+    report = await compare(strategies, sums(2) * 2, n=9)
     assert [means(report[name])["parsed"] for name in strategies] == [9, 5, 1]
     assert sum(report[name].usage.output_tokens for name in strategies) == 4 * 15 * 6
-    assert sampler.llm.usage.output_tokens == 4 * 15 * 6
+    assert (sampler.llm.usage.calls, sampler.llm.usage.output_tokens) == (4, 4 * 9 * 6)
 
 
 async def test_prompts_without_golds_get_diversity_alone():
@@ -107,7 +107,6 @@ async def test_a_set_that_a_failed_call_left_short_is_finished_without_paying_tw
     assert (await run(["So 100.", TransientError("503"), "So 100."]))["p"].failed == 1
     figures = means((await run(["So 100."]))["p"])
     assert (figures["parsed"], figures["calls"]) == (3, 3)
-    assert "seconds" not in figures
 
 
 async def test_a_failed_judge_or_follow_up_fails_the_question():
@@ -173,36 +172,12 @@ async def test_concurrency_is_bounded_and_progress_is_reported():
     assert (seen[-1].total, seen[-1].usage.calls) == (9, 9)
 
 
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"n": 2}, "strategies.p.n was None and is now 2"),
-        ({"seed": 1}, "seed was None"),
-        ({"examples": sums(3)[1:]}, "questions.sha256"),
-        ({"strategies": {"p": parallel(temperature=1)}}, "llm.params.temperature"),
-    ],
-)
-async def test_a_changed_configuration_is_refused(tmp_path, change, message):
-    settings = {"strategies": {"p": parallel()}, "examples": sums(2), "out": tmp_path}
-    await compare(**settings)
-    with pytest.raises(ConfigError, match=message):
-        await compare(**settings | change)
-
-
 async def test_a_mistake_that_bought_nothing_can_be_mended_in_the_same_folder(tmp_path):
     rejected = parallel(lambda call: RequestRejectedError("no top_k"), top_k=20)
     assert (await compare({"old": rejected}, sums(3), out=tmp_path))["old"].failed == 3
     report = await compare({"new": parallel()}, sums(2), out=tmp_path)
     assert report.complete
     assert len((tmp_path / "questions.jsonl").read_text().splitlines()) == 2
-
-
-async def test_one_reply_bought_binds_the_folder_to_its_configuration(tmp_path):
-    strategies = {"slow": IterativeSampler(ScriptedLLM(solve))}
-    report = await compare(strategies, sums(1), out=tmp_path, budget=Budget(calls=1))
-    assert report["slow"].pending == 1
-    with pytest.raises(ConfigError, match="another configuration"):
-        await compare({"new": parallel()}, sums(1), out=tmp_path)
 
 
 async def test_a_second_run_on_one_folder_is_refused(tmp_path):
@@ -255,7 +230,7 @@ async def test_an_unreadable_gold_is_refused_with_its_line_before_any_call(tmp_p
     ],
 )
 async def test_bad_arguments(strategies, examples):
-    with pytest.raises(ConfigError):
+    with pytest.raises((ConfigError, StorageError)):
         await compare(strategies, examples)
 
 

@@ -13,6 +13,7 @@ from diversekit import (
     LocalEmbedder,
     Report,
     TransientError,
+    TriggerRouter,
 )
 from diversekit.experiments.presets import PRESETS, Recipe, Suite, Task, load_task
 from diversekit.experiments.presets.published import asking_figures
@@ -92,9 +93,30 @@ async def test_training_resumes_and_is_not_repeated(tmp_path):
     assert (await suite(second).run(tmp_path / "parts", 8)).complete
     assert len(first.calls) + len(second.calls) == len(whole.calls)
     assert (await suite(third).run(tmp_path / "parts", 8)).complete
-    with pytest.raises(ConfigError, match="shots was 2"):
-        await suite(third, shots=3).run(tmp_path / "parts", 8)
     assert not third.calls
+    await suite(third, shots=3).run(tmp_path / "parts", 8)
+    assert all("detective" not in str(call.messages) for call in third.calls)
+    assert 3 + 1 in {str(call.messages).count("Q: ") for call in third.calls}
+
+
+async def test_training_grows_by_strategies_questions_and_models(tmp_path):
+    whole, first, other = model(), model(), model(model="other")
+    await suite(whole).run(tmp_path / "whole", 8)
+    some = Task(Examples(TEST[2:4], name="sums"), TRAIN)
+    await suite(first, some, strategies=["auto-cot", "single"]).run(tmp_path, 8)
+    report = await dataclasses.replace(suite(first), other_llms=[other]).run(tmp_path, 8)
+    assert len(first.calls) == len(other.calls) == len(whole.calls)
+    assert report.runs[0].baseline == "zero-shot-cot (scripted)"
+    assert report.runs[0].overheads["fitting the router (other)"].calls == 28 * len(TRAIN)
+
+
+@pytest.mark.parametrize("preset", ["everyday", "ddprompt"])
+async def test_a_fitted_router_is_used_as_it_is(tmp_path, preset):
+    await suite(model(), strategies=["single"]).run(tmp_path / "first", 8)
+    router = TriggerRouter.load(tmp_path / "first/training/router.json")
+    given = suite(llm := model(), strategies=["ddprompt"], router=router, n=1)
+    report = await dataclasses.replace(given, preset=PRESETS[preset]).run(tmp_path / "second", 8)
+    assert (report["ddprompt"].metrics["accuracy"].mean, len(llm.calls)) == (1, 2 * len(TEST))
 
 
 async def test_the_users_demonstrations_are_shown_as_given(tmp_path):
@@ -153,14 +175,6 @@ async def test_a_method_without_demonstrations_is_left_out_with_a_note(tmp_path)
     report = await run.run(tmp_path, 8)
     assert list(report.runs[0].strategies) == ["few-shot"]
     assert "few-shot-cot was left out" in str(report)
-
-
-async def test_another_runs_folder_is_refused_before_training(tmp_path):
-    llm = model()
-    await Suite(PRESETS["everyday"], Recipe(model(), ["one"]), [Task(TEST)]).run(tmp_path, 8)
-    with pytest.raises(ConfigError, match="holds another run"):
-        await suite(llm).run(tmp_path, 8)
-    assert not llm.calls
 
 
 async def test_a_failed_second_call_does_not_cost_a_demonstration(tmp_path):

@@ -6,8 +6,18 @@ from pathlib import Path
 
 import pytest
 
-from diversekit import ConfigError, Report, Samples, StorageError, TriggerRouter, Usage
+from diversekit import (
+    Report,
+    Samples,
+    SelfConsistency,
+    StorageError,
+    Strategy,
+    TriggerRouter,
+    Usage,
+    compare,
+)
 from diversekit.ddprompt.router_file import read_fit, write_fit
+from diversekit.experiments.folder import RunFolder
 
 from . import jobs
 
@@ -77,6 +87,7 @@ async def test_a_finished_job_buys_nothing(files, model, name):
 async def test_a_killed_job_buys_only_the_rest(files, model, name):
     job, bought = jobs.KILLED[name]
     whole = json.loads((files / "finished/replies.json").read_text())[name]
+    whole -= 4 * (name == "training")  # Its run had not begun, so its strategies share replies.
     for _ in range(2):  # The second time, from the files as today's code left them.
         result = await job(model, files / "killed" / name)
         assert (model.replies, getattr(result, "complete", True)) == (whole - bought, True)
@@ -98,11 +109,41 @@ def test_a_run_reports_what_it_did_then(files, name):
         assert means == {metric: e["mean"] for metric, e in summary["metrics"].items()}
 
 
-async def test_a_run_still_refuses_another_configuration(files, model):
-    with pytest.raises(ConfigError, match=r"temperature was 0\.5 and is now 1"):
-        await jobs.run_of_samplers(model, files / "killed/samplers", temperature=1)
-    with pytest.raises(ConfigError, match="scorer"):
-        await jobs.run_of_selectors(model, files / "killed/selectors", lambda c: c.slot)
+async def test_a_run_gives_no_reply_to_another_request(files, model):
+    whole = json.loads((files / "finished/replies.json").read_text())["samplers"]
+    await jobs.run_of_samplers(model, files / "finished/samplers", temperature=0.9)
+    assert model.replies == whole - 2 * 3  # "hot" has a temperature of its own.
+    await jobs.run_of_samplers(model, files / "finished/samplers")
+    assert model.replies == whole - 2 * 3
+
+
+async def test_a_run_takes_another_scorer_for_nothing(files, model):
+    report = await jobs.run_of_selectors(model, files / "finished/selectors", lambda c: 9)
+    assert (model.replies, report["function"].metrics["parsed"].mean) == (0, 1)
+
+
+async def test_a_run_grows_around_its_questions_and_keeps_their_seeds(files, model):
+    llm, folder = model.llm(**jobs.SETTINGS), files / "finished/samplers"
+    sampler = jobs.parallel(llm)
+    hot = {"top_up": False, "params": {"temperature": 1}}
+    strategies = {
+        "hot": Strategy(sampler, 4, **hot),
+        "vote": Strategy(SelfConsistency(sampler), 3, **hot),
+    }
+    report = await compare(strategies, jobs.SUMS[2::-1], seed=1, out=folder)
+    assert (model.replies, report.complete) == (4 + 1 + 1, True)
+    first = next(r for r in RunFolder(folder).results() if (r.strategy, r.question) == ("hot", 2))
+    assert [response.text[:3] for response in first.responses] == ["old"] * 3 + ["new"]
+    assert (await jobs.run_of_samplers(model, folder)).complete
+    assert model.replies == 6
+
+
+@pytest.mark.parametrize("name", ["samplers", "selectors", "trained"])
+async def test_a_finished_run_needs_no_replies(files, model, name):
+    for path in (files / "finished" / name).rglob("replies.db"):
+        path.unlink()
+    assert (await jobs.KILLED[name][0](model, files / "finished" / name)).complete
+    assert model.replies == 0
 
 
 async def test_a_router_opens_whole(files):

@@ -1,6 +1,7 @@
 """Tables 1 and 2 and the ablations of "DDPrompt" (Mu et al., 2024)."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from ..._types.example import Example
@@ -53,10 +54,11 @@ async def _prepare(recipe: Recipe, task: Task, folder: Path) -> Experiment:
         "self-consistency": vote(step_by_step(sampled)),
     }
     if router:
+        routed = partial(DDPromptSampler, llm, router, expect=expect)
         strategies |= {
-            "ddprompt": vote(DDPromptSampler(llm, router)),
-            "single": once(DDPromptSampler(llm, router, k=1)),
-            "random-k": vote(DDPromptSampler(llm, router, pick="random")),
+            "ddprompt": vote(routed()),
+            "single": once(routed(k=1)),
+            "random-k": vote(routed(pick="random")),
         }
     for name, demos in lessons.demos.items():
         if not demos:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from ...ddprompt import DDPromptSampler
 from ...errors import ConfigError
 from ...samplers import EnumerationSampler, IterativeSampler, ParallelSampler, Sampler
 from ...selection import BestOfN, Confident, JudgeScorer, Selector, SelfConsistency
@@ -22,6 +23,10 @@ async def _prepare(recipe: Recipe, task: Task, folder: Path) -> Experiment:
         "confident": SelfConsistency(parallel, stop=Confident()),
         "judge": BestOfN(parallel, JudgeScorer(llm)),
     }
+    if recipe.router:
+        methods["ddprompt"] = SelfConsistency(DDPromptSampler(llm, recipe.router, expect=expect))
+    elif "ddprompt" in recipe.strategies:
+        raise ConfigError("-s ddprompt needs --router, with a file that `diversekit fit` wrote.")
     strategies = {name: Strategy(method, recipe.n) for name, method in methods.items()}
     return recipe.experiment(task, strategies | {"one": Strategy(parallel, 1)})
 
@@ -29,6 +34,6 @@ async def _prepare(recipe: Recipe, task: Task, folder: Path) -> Experiment:
 EVERYDAY = Preset(
     _prepare,
     strategies=("parallel", "enumeration", "iterative"),
-    extra_strategies=("one", "vote", "confident", "judge"),
+    extra_strategies=("one", "vote", "confident", "judge", "ddprompt"),
     data=("quickstart",),
 )

@@ -2,13 +2,15 @@
 
 import copy
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from ...ddprompt import TriggerRouter
 from ...ddprompt.router_file import Procedure
 from ...embeddings.local import Embedder
 from ...llm import LLM
+from ...selection import Scorer
 from ..data import Examples
 from ..experiment import Experiment, Strategy
 from ..runner import RunProgress
@@ -22,6 +24,13 @@ class Task:
     train: Examples | None = None
     benchmark: str = ""
     """Its name if it is a benchmark, and so has published figures."""
+
+    def with_system(self, system: str | None) -> "Task":
+        """The same questions, each test one under a system message in place of its own."""
+        if not system:
+            return self
+        test = self.test.like(e.model_copy(update={"system": system}) for e in self.test)
+        return replace(self, test=test)
 
     def training_sample(self, count: int, seed: int | None) -> Examples:
         """Training questions, whose answers are read as the test's are."""
@@ -39,6 +48,9 @@ class Recipe:
     baseline: str | None = None
     flow_llm: LLM | None = None
     embedder: Embedder | None = None
+    judge: Scorer | None = None
+    router: TriggerRouter | None = None
+    """One that is fitted already."""
     train_limit: int = 200
     shots: int = 8
     procedure: Procedure = "paper"
@@ -63,7 +75,7 @@ class Recipe:
 
     def experiment(self, task: Task, strategies: Mapping[str, Strategy], **rest: Any) -> Experiment:
         """An experiment with those of `strategies` that the user chose."""
-        shared = ("seed", "baseline", "flow_llm", "embedder")
+        shared = ("seed", "baseline", "flow_llm", "embedder", "judge")
         settings = {name: getattr(self, name) for name in shared}
         chosen = {name: strategies[name] for name in self.strategies if name in strategies}
         return Experiment(chosen, task.test, **settings | rest)

@@ -2,16 +2,17 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ...ddprompt.fit.fitting import identity
 from ...errors import ConfigError
+from ...llm import LLM
 from ..data import BENCHMARKS, Examples, load_examples
 from ..dry_run import CallCount, dry_run
-from ..experiment import check_golds
+from ..experiment import Experiment, check_golds
 from ..report import Report
 from ..runner import run_experiment
 from .recipe import Preset, Recipe, Task
@@ -42,6 +43,8 @@ class Suite:
     preset: Preset
     recipe: Recipe
     tasks: Sequence[Task]
+    other_llms: Sequence[LLM] = ()
+    """Further models, with each of which every strategy is run too."""
 
     async def run(self, out: Path, concurrency: int) -> Report:
         """Run or resume. Several data sets each get a folder of their own within `out`."""
@@ -52,7 +55,7 @@ class Suite:
         report = Report(runs=[])
         for task in self.tasks:
             folder = out / task.test.name if several else out
-            experiment = await self.preset.prepare(self.recipe, task, folder / "training")
+            experiment = await self._prepare(task, folder / "training")
             show = partial(self.recipe.on_progress, task.test.name)
             part = await run_experiment(
                 experiment, folder, concurrency=concurrency, on_progress=show
@@ -71,9 +74,35 @@ class Suite:
         for task in self.tasks:
             # The stand-in must get a training question right, or it would find no demonstration.
             known = task.training_sample(recipe.train_limit, recipe.seed) or task.test
-            prepare = partial(self.preset.prepare, recipe, task)
+            prepare = partial(self._prepare, task)
             counts[task.test.name] = await dry_run(prepare, known[0])
         return counts
+
+    async def _prepare(self, task: Task, training: Path) -> Experiment:
+        """One experiment with the strategies of all models, under names like `vote (model)`."""
+        llms = [self.recipe.llm, *self.other_llms]
+        parts = {
+            llm.model: await self.preset.prepare(replace(self.recipe, llm=llm), task, training)
+            for llm in llms
+        }
+        first = parts[llms[0].model]
+        if not self.other_llms:
+            return first
+        return replace(
+            first,
+            strategies={
+                f"{name} ({model})": strategy
+                for model, part in parts.items()
+                for name, strategy in part.strategies.items()
+            },
+            overheads={
+                f"{purpose} ({model})": usage
+                for model, part in parts.items()
+                for purpose, usage in part.overheads.items()
+            },
+            baseline=first.baseline and f"{first.baseline} ({llms[0].model})",
+            notes=[*dict.fromkeys(note for part in parts.values() for note in part.notes)],
+        )
 
     async def _check(self) -> None:
         """Refuse a fault in the last data set before anything is paid for the first."""
@@ -84,6 +113,8 @@ class Suite:
                 raise ConfigError(f"This preset's strategies are {', '.join(known)}, not {name!r}.")
         if recipe.baseline not in (None, *recipe.strategies):
             raise ConfigError(f"The baseline {recipe.baseline!r} is not among the strategies run.")
+        if len({llm.model for llm in (recipe.llm, *self.other_llms)}) <= len(self.other_llms):
+            raise ConfigError("A model is named twice. For replicas, repeat --api-base alone.")
         if len({task.test.name.casefold() for task in self.tasks}) < len(self.tasks):
             raise ConfigError("Two data sets have the same name, and would share a folder.")
         for task in self.tasks:

@@ -13,11 +13,13 @@ from ..._types.record import Record
 from ..._types.samples import error_behind, failed_calls
 from ..._types.usage import Usage, track_usage
 from ..._util.concurrency import gather
+from ..._util.digest import digest
+from ..._util.journal import described, first_change, without_caps
 from ..._util.storage import file_errors, read_text, write_atomically
 from ...ddprompt import FitProgress, TriggerRouter, TriggerSampler
 from ...ddprompt.index.clustering import choose_backend, cluster
 from ...embeddings.local import as_embedder
-from ...errors import ConfigError, check_count
+from ...errors import check_count
 from ...llm.dispatch import call_scope
 from ...samplers import Ask, Sampler, Style
 from ..data import Examples
@@ -31,6 +33,7 @@ ROUTED = ("ddprompt", "single", "random-k")
 # Auto-CoT's rule for a simple demonstration (Zhang et al., 2022).
 _MAX_QUESTION_WORDS, _MAX_STEPS = 60, 5
 _TRIES_PER_CLUSTER = 4
+_FITTING = "fitting the router"
 
 
 class Lessons(Record):
@@ -49,26 +52,27 @@ class Training:
         """Zero-Shot-CoT. The router is fitted on its model."""
         self._pool = self.task.training_sample(self.recipe.train_limit, self.recipe.seed)
         self._routed = any(name in self.recipe.strategies for name in ROUTED)
-        self._folder = RunFolder(self.path, kind="training")
         self._lessons = Lessons()
-        self._router: TriggerRouter | None = None
+        self._router = recipe.router
 
     async def run(self) -> tuple[Lessons, TriggerRouter | None]:
-        """Train, go on training, or read what was learnt before."""
-        await asyncio.to_thread(self._refuse_another_run)
-        async with self._folder.claim(self._config, self._pool):
-            if not await asyncio.to_thread(self._load):
-                await self._learn()
-                await asyncio.to_thread(self._save)
-        return self._lessons, self._router
+        """Read what was learnt before, and learn what is lacking."""
+        self._folder = await asyncio.to_thread(self._own_folder)
+        async with self._folder.hold(self._load):
+            demos = [name for name in _FINDERS if name in self.recipe.strategies]
+            lacking = [name for name in demos if name not in self._lessons.demos]
+            await self._learn(lacking, fit=self._routed and not self._router)
+            await asyncio.to_thread(self._save)
+        purposes = [*map(_purpose, demos), *[_FITTING] * (self._routed and not self.recipe.router)]
+        spent = {what: usage for what, usage in self._lessons.spent.items() if what in purposes}
+        return Lessons(demos={n: self._lessons.demos[n] for n in demos}, spent=spent), self._router
 
-    async def _learn(self) -> None:
-        if self._routed or "auto-cot" in self.recipe.strategies:  # Before any call is paid for.
+    async def _learn(self, demos: list[str], *, fit: bool) -> None:
+        if fit or "auto-cot" in demos:  # Before any call is paid for.
             check_count("clusters", self.recipe.clusters or 1, most=len(self._pool))
             await asyncio.to_thread(choose_backend, None)
             await as_embedder(None).embed(["Does the embedder load?"])
-        jobs = [self._find_demos(name) for name in _FINDERS if name in self.recipe.strategies]
-        jobs += [self._fit()] if self._routed else []
+        jobs = [*map(self._find_demos, demos), *([self._fit()] if fit else [])]
         # One job's error must not cancel calls that another has paid for.
         for error in filter(None, await asyncio.gather(*jobs, return_exceptions=True)):
             raise error
@@ -81,7 +85,7 @@ class Training:
             demos = await _FINDERS[name](pool, count, self.reasoner, self.recipe.seed)
         self._lessons.demos[name] = demos
         if (usage := full_cost(meter)).calls:
-            self._lessons.spent[f"demonstrations for {name}"] = usage
+            self._lessons.spent[_purpose(name)] = usage
 
     async def _fit(self) -> None:
         def show(state: FitProgress) -> None:
@@ -98,38 +102,47 @@ class Training:
             seed=self.recipe.seed,
             on_progress=show,
         )
-        self._lessons.spent["fitting the router"] = self._router.usage
+        self._lessons.spent[_FITTING] = self._router.usage
 
     def _config(self, describe: Callable[[Any], Any]) -> dict[str, Any]:
         choices = ("n", "seed", "shots", "clusters", "procedure")
         return {
-            "questions": self.task.test.fingerprint(),
             "training": self._pool.fingerprint(),
             "demos": self.recipe.demos and self.recipe.demos.fingerprint(),
             "reasoner": describe(self.reasoner),
-            "strategies": sorted(self.recipe.strategies),
             **{name: getattr(self.recipe, name) for name in choices},
         }
 
-    def _refuse_another_run(self) -> None:
-        if (
-            RunFolder(self.path.parent).header_path.exists()
-            and not self._folder.header_path.exists()
-        ):
-            raise ConfigError(f"{self.path.parent} holds another run. Choose a new folder.")
+    def _own_folder(self) -> RunFolder:
+        """The first model that was trained here has `path`, and each other a folder beside it."""
+        first, model = RunFolder(self.path, "training"), self.reasoner.llm.model
+        if not (stored := first.stored()) or stored["config"]["reasoner"]["llm"]["model"] == model:
+            return first
+        return RunFolder(f"{self.path}-{digest(model)[:8]}", "training")
 
     def _save(self) -> None:
-        if self._router:
-            self._router.save(self.path / "router.json")
+        if self._router and not self.recipe.router:
+            self._router.save(self._folder.path / "router.json")
         write_atomically(self._folder.lessons_path, self._lessons.model_dump_json(indent=2))
 
-    def _load(self) -> bool:
-        if not (path := self._folder.lessons_path).exists():
-            return False
-        with file_errors(path, "read"):
-            self._lessons = Lessons.model_validate_json(read_text(path))
-        self._router = TriggerRouter.load(self.path / "router.json") if self._routed else None
-        return True
+    def _load(self) -> None:
+        """Under other settings all is learnt again, from the stored replies where they serve."""
+        path = self._folder.lessons_path
+        if stored := self._folder.stored():
+            now = described(self._config, stored["version"])
+            then = {name: stored["config"].get(name) for name in now}
+            if first_change(without_caps(then), without_caps(now)):
+                path.unlink(missing_ok=True)
+        self._folder.write({"config": described(self._config)}, self._pool)
+        if path.exists():
+            with file_errors(path, "read"):
+                self._lessons = Lessons.model_validate_json(read_text(path))
+        if self._routed and not self._router and _FITTING in self._lessons.spent:
+            self._router = TriggerRouter.load(self._folder.path / "router.json")
+
+
+def _purpose(strategy: str) -> str:
+    return f"demonstrations for {strategy}"
 
 
 class FewShotStyle(Style):

@@ -1,0 +1,255 @@
+"""How a run builds on the earlier ones in its folder: which results hold, and which replies serve.
+
+Results are derived from replies, so a changed strategy is simply run again. It finds its replies in
+the folder wherever its requests are the same as before.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from .._types.example import Example
+from .._types.messages import Message, append_to_question
+from .._util.describe import describe, parts_of
+from .._util.digest import digest
+from .._util.journal import described, first_change
+from ..llm import LLM
+from ..llm.litellm.transport import LiteLLMTransport
+from ..llm.local.transport import LocalTransport
+from .experiment import Experiment, Strategy
+
+_CAPS = ("max_tokens", "max_completion_tokens")
+
+
+@dataclass(frozen=True)
+class StandIns:
+    """Names the earlier requests whose replies can serve a request that has changed a little."""
+
+    caps: tuple[int, ...] = ()
+    """Former values of `max_tokens`."""
+    instructions: tuple[str, ...] = ()
+    """What former answer formats added to the question."""
+    instruction: str | None = None
+    """What the strategy's format adds now."""
+
+    def __call__(
+        self, prompt: list[Message], params: Mapping[str, Any]
+    ) -> Iterator[tuple[list[Message], Mapping[str, Any]]]:
+        name = next((name for name in _CAPS if name in params), _CAPS[0])
+        lower = [{**params, name: cap} for cap in self.caps if cap < params.get(name, cap + 1)]
+        yield from ((prompt, each) for each in lower)
+        for former in self.instructions:
+            if (worded := self._with(former, prompt)) != prompt:
+                yield from ((worded, each) for each in (params, *lower))
+
+    def _with(self, former: str, prompt: list[Message]) -> list[Message]:
+        if not self.instruction:
+            return append_to_question(prompt, former)
+        return [
+            message | {"content": text.replace(self.instruction, former)}
+            if isinstance(text := message.get("content"), str)
+            else message
+            for message in prompt
+        ]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One strategy on one question."""
+
+    strategy: str
+    index: int
+    example: Example
+    tag: int | str = 0
+    """Names the question in seeds and among the folder's replies, wherever it stands."""
+    pool: str = ""
+    """Strategies with one pool share their replies."""
+    stand_ins: StandIns = StandIns()
+    key: str = ""
+
+
+class Plan:
+    """An experiment's trials, given the header and the questions that its folder has so far."""
+
+    def __init__(
+        self, experiment: Experiment, stored: Mapping[str, Any], questions: Iterable[Example] = ()
+    ) -> None:
+        self.experiment, self._stored = experiment, stored
+        self.config = described(experiment.config)
+        self._unkeyed = bool(stored) and "pools" not in stored
+        self._old = [*questions] if self._unkeyed else []
+        # Release 0.1.0 named a question by its position, and gave each strategy a pool of its own.
+        numbered = {tag: at for at, tag in enumerate(_tags(self._old))}
+        self._positions: dict[str, int] = stored.get("positions", numbered)
+        then = stored.get("config", {})
+        self._pools = _pools(
+            experiment, stored.get("pools", {s: s for s in then.get("strategies", ())})
+        )
+        self._races = {n for n, s in self.config["strategies"].items() if any(_values(s, "spare"))}
+        self._tags = [self._positions.get(tag, tag) for tag in _tags(experiment.examples)]
+        self._questions = [*map(self._question_key, self._tags, experiment.examples)]
+        self._strategies = {
+            name: digest(name, settings)[:16]
+            for name, settings in _by_strategy(self.config).items()
+        }
+        strategies = experiment.strategies.values()
+        instructions = {_built_in(strategy) for strategy in strategies}
+        self._seen: dict[str, list[Any]] = stored.get("seen") or {
+            "caps": [*_values(then, *_CAPS)],
+            "instructions": [*_values(then, "instruction")],
+        }
+        caps = {*_values(describe([(s.sampler, s.options) for s in strategies]), *_CAPS)}
+        self._former = StandIns(
+            tuple(sorted({*self._seen["caps"]} - caps, reverse=True)),
+            tuple(sorted({*self._seen["instructions"]} - instructions)),
+        )
+        self._seen = {
+            "caps": sorted({*self._seen["caps"], *caps}),
+            "instructions": sorted(filter(None, {*self._seen["instructions"], *instructions})),
+        }
+
+    def trial(self, name: str, index: int) -> Trial:
+        expect = (strategy := self.experiment.strategies[name]).sampler.expect
+        stand_ins = replace(self._former, instruction=expect.instruction if expect else None)
+        if expect is None or expect.instruction != _built_in(strategy):
+            stand_ins = replace(stand_ins, instructions=())  # The user chose these words.
+        example, key = self.experiment.examples[index], self._key(name, index)
+        # A race is about which replies come first, which a replay cannot show.
+        pool = f"race {name}" if name in self._races else self._pools[name]
+        return Trial(name, index, example, self._tags[index], pool, stand_ins, key)
+
+    def header(self) -> dict[str, Any]:
+        experiment = self.experiment
+        reread = [
+            f"Where the folder had replies to the instruction {former!r}, they were read again."
+            for former in self._former.instructions
+        ]
+        return {
+            "config": self.config,
+            "name": experiment.examples.name,
+            "models": {
+                name: [*dict.fromkeys(llm.model for llm in _models(strategy))]
+                for name, strategy in experiment.strategies.items()
+            },
+            "baseline": experiment.baseline or next(iter(experiment.strategies)),
+            "overheads": {what: usage.model_dump() for what, usage in experiment.overheads.items()},
+            "notes": [*experiment.notes, *reread],
+            "paper": experiment.paper,
+            "trials": digest(self._questions, self._strategies),
+            "pools": self._pools,
+            "seen": self._seen,
+            "positions": self._positions,
+        }
+
+    def changes(self) -> Iterator[str]:
+        """In words, how each strategy differs from the one that had its name before."""
+        if self._stored:
+            then = _by_strategy(self._stored["config"])
+            for name, now in self._as_stored.items():
+                if name in then and (change := first_change(then[name], now)):
+                    yield f"{name}: {change}"
+
+    def keyed(self, line: dict[str, Any]) -> dict[str, Any]:
+        """A stored result. One of release 0.1.0 gets its key here, if it still holds."""
+        if not self._unkeyed or line["strategy"] not in self._unchanged:
+            return line
+        index = self._index_of_tag.get(line["question"])
+        if index is None:
+            return line
+        then, now = self._old[line["question"]], self.experiment.examples[index]
+        same = str(then.golds) == str(now.golds)
+        return line | {"key": self._key(line["strategy"], index)} if same else line
+
+    def index_of(self, key: str) -> int | None:
+        """Where the question of a result now stands, if this run asks for that result."""
+        strategy, _, question = key.partition("-")
+        return self._index_of_key.get(question) if strategy in self._strategies.values() else None
+
+    def _key(self, name: str, index: int) -> str:
+        return f"{self._strategies[name]}-{self._questions[index]}"
+
+    def _question_key(self, tag: int | str, example: Example) -> str:
+        graded_by = (example.golds, example.row if self.experiment.grader else None)
+        return digest(tag, ascii(graded_by))[:16]
+
+    @cached_property
+    def _index_of_key(self) -> dict[str, int]:
+        return {key: index for index, key in enumerate(self._questions)}
+
+    @cached_property
+    def _index_of_tag(self) -> dict[int | str, int]:
+        return {tag: index for index, tag in enumerate(self._tags)}
+
+    @cached_property
+    def _as_stored(self) -> dict[str, Any]:
+        """Today's strategies, in the words of the release that wrote the header."""
+        return _by_strategy(described(self.experiment.config, self._stored["version"]))
+
+    @cached_property
+    def _unchanged(self) -> set[str]:
+        then = _by_strategy(self._stored["config"])
+        return {name for name, s in self._as_stored.items() if not first_change(then.get(name), s)}
+
+
+def _tags(examples: Iterable[Example]) -> Iterator[str]:
+    """Each copy of a repeated question is a question of its own."""
+    copies: Counter[str] = Counter()
+    for example in examples:
+        copies[key := example.key[:16]] += 1
+        yield f"{key}.{copies[key]}"
+
+
+def _by_strategy(config: Mapping[str, Any]) -> dict[str, Any]:
+    """All that decides each strategy's result on a question."""
+    shared = {k: v for k, v in config.items() if k not in ("questions", "strategies")}
+    return {name: shared | settings for name, settings in config["strategies"].items()}
+
+
+def _values(settings: Any, *names: str) -> Iterator[Any]:
+    """What is set under any of these names, at any depth."""
+    if isinstance(settings, dict):
+        yield from (settings[name] for name in names if settings.get(name))
+    if isinstance(settings, dict | list):
+        for inner in settings.values() if isinstance(settings, dict) else settings:
+            yield from _values(inner, *names)
+
+
+def _built_in(strategy: Strategy) -> str | None:
+    """The instruction of a strategy's answer format, unless the user worded it."""
+    expect = strategy.sampler.expect
+    return expect.instruction if expect and expect.instruction == type(expect).instruction else None
+
+
+def _models(strategy: Strategy) -> list[LLM]:
+    return [part for part in parts_of(strategy) if isinstance(part, LLM)]
+
+
+def _pools(experiment: Experiment, earlier: Mapping[str, str]) -> dict[str, str]:
+    """Each strategy's pool. They all share one, unless two give one name to different models."""
+    strategies, pools = experiment.strategies, dict(earlier)
+    sources: dict[tuple[str, str], set[object]] = {}
+    for name in sorted(strategies, key=lambda name: name not in earlier):
+        own: dict[str, set[object]] = {}
+        for llm in _models(strategies[name]):
+            own.setdefault(llm.model, set()).add(_source(llm))
+        alike = [other for other, s in strategies.items() if s.sampler is strategies[name].sampler]
+        # With several models, `diversekit run` calls its "vote" "vote (model)".
+        preferred = [name, name.partition(" (")[0], *alike, *pools]
+        fitting = (
+            pools[other]
+            for other in preferred
+            if other in pools
+            and all(sources.get((pools[other], model), it) == it for model, it in own.items())
+        )
+        pools[name] = next(fitting, f"{name} {len({*pools.values()})}")
+        sources |= {(pools[name], model): it for model, it in own.items()}
+    return pools
+
+
+def _source(llm: LLM) -> object:
+    """What tells apart models of one name: the server, the price, or a transport of the user's."""
+    transport, price = llm._dispatcher.transport, llm._dispatcher.usd_per_million
+    is_ours = isinstance(transport, LiteLLMTransport | LocalTransport)
+    return llm.cache_identity, llm.batch, str(price), None if is_ours else id(transport)
