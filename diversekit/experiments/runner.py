@@ -108,9 +108,10 @@ async def compare(
     )
     async with on_ray(ray), scratch_folder() as scratch:
         with call_scope(budget=budget):
-            return await run_experiment(
+            report = await run_experiment(
                 experiment, out or scratch, concurrency=concurrency, on_progress=on_progress
             )
+        return report if out else await asyncio.to_thread(report.in_memory)
 
 
 async def count_calls(

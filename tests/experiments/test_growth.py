@@ -296,3 +296,8 @@ async def test_a_race_draws_its_own_replies():
     sampler = parallel()
     await compare({"all": sampler, "race": SelfConsistency(sampler, spare=2)}, sums(1), n=5)
     assert bought(sampler) >= 5 + 3
+
+
+async def test_a_report_without_a_folder_keeps_its_rows():
+    report = await compare({"p": parallel()}, sums(2), n=3)
+    assert len([*report.rows()]) == 6
