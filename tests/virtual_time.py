@@ -17,6 +17,7 @@ class _Jumping(selectors.DefaultSelector):
 class _Loop(asyncio.SelectorEventLoop):
     def __init__(self):
         super().__init__(_Jumping())
+        self._clock_resolution = 1e-6  # A nanosecond is lost in rounding after half a year.
 
     def time(self):
         return self._selector.now
