@@ -137,6 +137,8 @@ class DrawRequest:
     """`"repeat"` and `"refused"`, where a vote counts such responses and they must not fail."""
     schema: dict[str, Any] | None = None
     """A narrower schema to send in place of the answer format's."""
+    later: int = 0
+    """How many more are missing, which later rounds will ask for."""
 
     @property
     def question(self) -> str:
@@ -161,6 +163,7 @@ class DrawRequest:
 
     def child(self, name: str, **changes: Any) -> "DrawRequest":
         """A request for a wrapped sampler, with slots of its own."""
+        changes.setdefault("later", 0)
         return replace(self, path=f"{self.path}/{name}", **changes)
 
     def aside(self, name: str, **changes: Any) -> "DrawRequest":
@@ -227,7 +230,8 @@ class Drawing:
             most = MAX_N if self.long_waits.seen else _MAX_ROUND  # A batch can take a day.
             wanted = min(goal - before if top_up else untried, most)
             untried -= wanted
-            request = replace(self._request, wanted=count and wanted, seen=self._seen)
+            later = goal - before - wanted if top_up else 0
+            request = replace(self._request, wanted=count and wanted, seen=self._seen, later=later)
             try:
                 with track_usage(self.meter), long_waits(self.long_waits):
                     async with aclosing(self.attempt(request)) as drawn:
