@@ -53,7 +53,7 @@ def note_prices(count: CallCount) -> None:
     note(
         f"From brief replies to ones that fill --max-tokens, or {LONG_REPLY_TOKENS:,} without it."
         if count.usd
-        else "To give the price of a million tokens, add --param 'usd_per_million=[IN,OUT]'."
+        else "To give the price of a million tokens, add --price IN OUT."
     )
 
 

@@ -5,12 +5,17 @@ import json
 import os
 import re
 from collections.abc import Callable
-from typing import Any
+from itertools import zip_longest
+from typing import Any, cast
 
 import click
+from click.core import ParameterSource
 
 from ..answers.registry import FORMATS
 from ..llm import LLM, Budget
+from ..samplers import ParallelSampler
+from ..selection import load_selector
+from ..selection.cascade import stages_of
 from .output import logging_to_stderr, note
 
 DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -36,6 +41,13 @@ _MODEL_OPTIONS = (
         multiple=True,
         metavar="URL",
         help=f"The server; repeat it for replicas. Put its key, if any, in {KEY_VARIABLE}.",
+    ),
+    click.option(
+        "--price",
+        type=(click.FloatRange(min=0), click.FloatRange(min=0)),
+        multiple=True,
+        metavar="IN OUT",
+        help="Dollars for a million tokens, in place of LiteLLM's. Give one for each -m.",
     ),
     click.option("--temperature", type=float, help="Not sent unless given."),
     click.option("--max-tokens", type=int, help="The most tokens in one reply."),
@@ -89,13 +101,20 @@ agreement_option = click.option(
     help="With several -m, the share of replies that must agree, or the next model is asked. By "
     "default 1. Give one for each model to let the last decline.",
 )
+selector_option = click.option(
+    "--selector",
+    "saved",
+    metavar="FILE",
+    help="Vote as `diversekit tune` saved it. A -m then only gives its model an address and a key.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 
 def models_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add the options that describe models, and pass the command the `llms`, one for each `-m`.
 
-    They have the same settings, and share one budget.
+    They have the same settings, and share one budget. With `selector_option`, the command gets
+    the `saved` selector, and its models as `llms`.
     """
 
     @functools.wraps(command)
@@ -103,26 +122,38 @@ def models_options(command: Callable[..., None]) -> Callable[..., None]:
         model: tuple[str, ...], api_base: tuple[str, ...], param: tuple[str, ...], **rest: Any
     ) -> None:
         batch = rest.pop("batch")
-        click.get_current_context().with_resource(logging_to_stderr(rest.pop("verbose"), batch))
+        context, saved, prices = click.get_current_context(), rest.get("saved"), rest.pop("price")
+        context.with_resource(logging_to_stderr(rest.pop("verbose"), batch))
+        if saved and context.get_parameter_source("model") is ParameterSource.ENVIRONMENT:
+            model = ()
+        names = model or ([] if saved else [DEFAULT_MODEL])
+        if prices and len(prices) != len(names):
+            raise click.UsageError(
+                f"Give one --price for each -m: {len(names)}, not {len(prices)}."
+            )
         if api_base and not model:
             raise click.UsageError("--api-base needs --model, such as hosted_vllm/Qwen/Qwen3-4B.")
         settings = {name: value for name in _SETTINGS if (value := rest.pop(name)) is not None}
         limits = {unit: rest.pop(f"budget_{unit}") for unit in ("usd", "tokens", "calls")}
         budget = Budget(**limits) if any(x is not None for x in limits.values()) else None
+        settings |= {"batch": True} if batch else {}
+        settings |= {"budget": budget, **dict(map(_parameter, param))}
         llms = []
-        for given in model or [DEFAULT_MODEL]:
+        for given, price in zip_longest(names, prices):
             name, *own_base = re.split("@(?=https?://)", given)
             base = tuple(own_base) or api_base
             llm = LLM(
                 name,
                 api_base=base or None,
                 api_key=os.environ.get(KEY_VARIABLE) if base else None,
-                batch=batch,
-                budget=budget,
-                **settings | dict(map(_parameter, param)),
+                **settings | ({"usd_per_million": price} if price else {}),
             )
             llms.append(llm)
-        if not model:
+        if saved:
+            rest["saved"] = load_selector(saved, llms, **settings)
+            samplers = (cast(ParallelSampler, stage.sampler) for stage in stages_of(rest["saved"]))
+            llms = [sampler.llm for sampler in samplers]
+        elif not model:
             note(f"No --model, so running {DEFAULT_MODEL}. Its first use downloads 3.4 GB.")
         command(llms=llms, **rest)
 
@@ -142,6 +173,15 @@ def model_options(command: Callable[..., None]) -> Callable[..., None]:
         command(llm=llms[0], **rest)
 
     return models_options(with_llm)
+
+
+def refuse_beside_selector(*names: str) -> None:
+    """Refuse the options, by their parameters' `names`, that a saved selector would override."""
+    context = click.get_current_context()
+    for option in context.command.params:
+        given = context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE
+        if given and option.name in names:
+            raise click.UsageError(f"--selector says how to vote. Leave out {option.opts[0]}.")
 
 
 def _parameter(setting: str) -> tuple[str, Any]:

@@ -14,6 +14,7 @@ from ..llm import LLM
 from ..samplers import ParallelSampler, Sampler
 from ..selection import (
     BestOfN,
+    Cascade,
     Confident,
     ConsensusVoter,
     Decided,
@@ -31,11 +32,17 @@ from ..selection import (
     Voter,
     WeightedVoter,
 )
-from ..selection.cascade import staged
+from ..selection.cascade import staged, stages_of
 from ..selection.decision import DECLINED, answered
 from ..selection.judging import DEFAULT_RUBRIC
 from .job import Job, as_line, job_options
-from .options import agreement_option, models_options, spare_option
+from .options import (
+    agreement_option,
+    models_options,
+    refuse_beside_selector,
+    selector_option,
+    spare_option,
+)
 from .output import note, note_failures, one_line, print_json, printable, progress
 
 VOTERS: dict[str, Callable[[], Voter]] = {
@@ -50,6 +57,10 @@ STOP_RULES: dict[str, Callable[[], StopRule | None]] = {
     "never": lambda: None,
 }
 
+_VOTING = (
+    "sizes agreement spare router stop patience good_enough min_wave scorer rubric reward_model "
+    "voter expect schema vary"
+)
 _ROWS, _BAR, _LABEL = 10, 20, 48
 
 
@@ -62,6 +73,7 @@ _ROWS, _BAR, _LABEL = 10, 20, 48
     help="The most samples to draw. By default 5, or the router's k. With several -m, give one for "
     "each; by default 2, and 1 for the last.",
 )
+@selector_option
 @agreement_option
 @spare_option
 @click.option("--router", metavar="FILE", help="Ask with the triggers that `diversekit fit` chose.")
@@ -80,6 +92,7 @@ _ROWS, _BAR, _LABEL = 10, 20, 48
 def select(
     llms: list[LLM],
     job: Job,
+    saved: BestOfN | Cascade | None,
     sizes: tuple[int, ...],
     agreement: float | tuple[float, ...] | None,
     spare: int | None,
@@ -109,8 +122,10 @@ def select(
             spare=spare,
         )
 
-    stages = [*map(selector_of, llms)]
-    selector, n = staged(stages, sizes, agreement), next(iter(sizes), None)
+    if saved:
+        refuse_beside_selector(*_VOTING.split())
+    selector = saved or staged([*map(selector_of, llms)], sizes, agreement)
+    stages, n = stages_of(selector), next(iter(sizes), None)
     expect = selector.sampler.expect
     if job.dry_run:
         job.count_calls(selector.select, n)

@@ -22,8 +22,8 @@ from ..llm import DrawKey
 from ..samplers import DrawRequest, ParallelSampler, Sampler
 from ..samplers.repeats import Memory
 from ..samplers.styles.plain import another_step
-from ..selection import BestOfN, Decision
-from ..selection.cascade import staged
+from ..selection import BestOfN, Cascade, Decision
+from ..selection.cascade import staged, stages_of
 from ..selection.decision import answered
 from ..selection.replies import as_candidate
 from ..selection.scorers.base import ScorerLike
@@ -53,12 +53,17 @@ class VoteOptions(TypedDict, total=False):
     """As for `Cascade`. Declining raises `DeclinedError`."""
     different: bool
     """Asks for different steps, one after another, for the `scorer` to choose among."""
+    selector: BestOfN | Cascade
+    """Sets `n` and all of the above, as `tune` chose them. The wrapped models replace its own."""
 
 
 class Vote:
     """A wrapped model's settings, checked when it is wrapped and not at its first step."""
 
     def __init__(self, n: int | Sequence[int] | None, options: VoteOptions, models: int) -> None:
+        tuned = options.get("selector")
+        if tuned is not None:
+            n = _sizes_of(tuned, models, alone=n is None and len(options) == 1)
         self.sizes = [] if n is None else list(n) if isinstance(n, Sequence) else [n]
         for size in self.sizes:
             check_count("n", size, most=MAX_N)
@@ -68,15 +73,16 @@ class Vote:
         # Nothing tells whether two functions choose alike, so only plain votes share a cache.
         self.identity = f"vote of {n or _DEFAULT_N} {uuid.uuid4() if options else ''}"
         parts: dict[str, Any] = dict(options)
-        self.agreement = parts.pop("agreement", None)
+        self.agreement = parts.pop("agreement", getattr(tuned, "agreement", None))
         self.different: bool = parts.pop("different", False)
         if self.different and parts.get("scorer") is None:
             raise ConfigError("different=True needs a scorer, since no step gets a second vote.")
         sampler = ParallelSampler("any/model", expect=parts.pop("expect", None))
         sampler.independent = not self.different
-        self.selector = BestOfN(sampler, **parts)
-        """Each step copies it, and puts itself in the place of the sampler."""
-        staged([self.selector] * models, self.sizes, self.agreement)
+        self.stages = stages_of(tuned) if tuned else [BestOfN(sampler, **parts)] * models
+        """Each step copies its own, and puts itself in the place of the sampler."""
+        self.selector = self.stages[0]
+        staged(self.stages, self.sizes, self.agreement)
         scorer = self.selector.scorer
         if scorer and scorer.params:
             raise ConfigError(
@@ -86,7 +92,7 @@ class Vote:
 
     async def decide(self, steps: Sequence["HostStep[T]"]) -> tuple[T, list[T], dict[str, Any]]:
         """The winning reply of a step on each model, all replies, and the summary of the vote."""
-        stages = [copy.copy(self.selector) for _ in steps]
+        stages = [*map(copy.copy, self.stages)]
         for stage, step in zip(stages, steps, strict=True):
             stage.sampler = step
         # Converting a long conversation takes time, and a plain vote reads only its question.
@@ -104,6 +110,18 @@ class Vote:
             winner = steps[answered(decision).stage or 0].replies[decision.best.slot]
             return winner, [r for step in steps for r in step.replies.values()], summarize(decision)
         raise steps[-1].error  # The host's retries and fallbacks know only its own errors.
+
+
+def _sizes_of(selector: BestOfN | Cascade, models: int, alone: bool) -> list[int]:
+    if not isinstance(selector, BestOfN | Cascade):
+        raise ConfigError(f"selector must be like load_selector(path), not {selector!r:.80}.")
+    if not alone:
+        raise ConfigError("The selector says how to vote. Leave out n and the other options.")
+    if len(stages := stages_of(selector)) != models:
+        raise ConfigError(
+            f"Wrap a model for each stage of the selector: {len(stages)}, not {models}."
+        )
+    return [stage.n or _DEFAULT_N for stage in stages]
 
 
 class HostStep(Sampler, Generic[T]):

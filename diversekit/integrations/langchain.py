@@ -56,7 +56,7 @@ class VotingChatModel(BaseChatModel):
             default 2, and 1 for the last.
         **options: `expect` as for a sampler, `agreement` as for `Cascade`, and `scorer`, `voter`,
             `stop`, `min_wave` and `spare` as for `BestOfN`. With `different=True`, the scorer
-            chooses among different steps.
+            chooses among different steps. A `selector` from `tune` sets `n` and all of these.
     """
 
     wrapped: BaseChatModel

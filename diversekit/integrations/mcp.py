@@ -10,10 +10,10 @@ from pydantic import Field
 from .._util.extras import require
 from ..answers import AnswerFormat
 from ..answers.registry import FORMATS
-from ..errors import DiversekitError, check_count
+from ..errors import ConfigError, DiversekitError, check_count
 from ..llm import LLM
 from ..samplers import EnumerationSampler, ParallelSampler
-from ..selection import Selector, SelfConsistency
+from ..selection import Decision, Selector, SelfConsistency
 from ..selection.cascade import staged
 from .host import summarize
 
@@ -33,6 +33,7 @@ def mcp_server(
     max_n: int = DEFAULT_MAX_N,
     agreement: float | Sequence[float] | None = None,
     spare: int | None = None,
+    selector: Selector | None = None,
 ) -> Any:
     """An `MCPServer` with two tools. It closes `llm`.
 
@@ -41,8 +42,11 @@ def mcp_server(
         max_n: The most responses that a call may draw from one model.
         agreement: As for `Cascade`.
         spare: As for `BestOfN`.
+        selector: Takes every vote, with its own models, `n` and format, as `tune` chose them.
     """
     check_count("max_n", max_n)
+    if selector and (agreement, spare) != (None, None):
+        raise ConfigError("The selector says how to vote. Leave out agreement and spare.")
     llms = list(llm) if isinstance(llm, Sequence) else [llm]
 
     def vote(expect: str, n: int) -> Selector:
@@ -75,16 +79,25 @@ def mcp_server(
         The tally shows how far the replies agree. The answer is null if none was readable, or
         if they agreed too little.
         """
-        decision = await vote(expect, n).select(prompt, n)
-        summary = summarize(decision)
-        answer = summary["tally"][0]["answer"] if decision.answer is not None else None
-        return {"answer": answer, "response": decision.best.text, **summary}
+        return _answer(await vote(expect, n).select(prompt, n))
+
+    async def tuned_answer(prompt: _Prompt) -> dict[str, Any]:
+        assert selector
+        return _answer(await selector.select(prompt))
 
     server = mcp.MCPServer("diversekit", lifespan=lifespan, log_level=None)
     read_only = require("mcp.types", extra="mcp").ToolAnnotations(read_only_hint=True)
-    for tool in (diverse_responses, voted_answer):
+    tuned_answer.__name__ = voted_answer.__name__
+    tuned_answer.__doc__ = (voted_answer.__doc__ or "").replace("up to n", "several")
+    for tool in (diverse_responses, tuned_answer if selector else voted_answer):
         server.add_tool(_explaining(tool), annotations=read_only)
     return server
+
+
+def _answer(decision: Decision) -> dict[str, Any]:
+    summary = summarize(decision)
+    answer = summary["tally"][0]["answer"] if decision.answer is not None else None
+    return {"answer": answer, "response": decision.best.text, **summary}
 
 
 @functools.cache

@@ -154,6 +154,10 @@ class Cascade(SelectsMany):
         return outcome
 
 
+def stages_of(selector: BestOfN | Cascade) -> list[BestOfN]:
+    return selector.stages if isinstance(selector, Cascade) else [selector]
+
+
 def staged(
     selectors: Sequence[BestOfN], sizes: Sequence[int], agreement: float | Sequence[float] | None
 ) -> BestOfN | Cascade:
