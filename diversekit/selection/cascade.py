@@ -10,8 +10,10 @@ from typing import Any, Unpack
 from .._types.messages import Prompt
 from .._types.samples import Samples
 from .._types.usage import Usage, track_usage
+from .._util.describe import parts_of
 from .._util.tracing import logger, traced
 from ..errors import ConfigError, DiversekitError, check_count
+from ..llm import LLM
 from ..llm.dispatch import call_scope
 from ..samplers.base import DrawOptions, Sampler
 from .decision import AGREED, DECLINED, FAILED, UNSURE, Decision, failure_behind, keeping, undecided
@@ -90,6 +92,12 @@ class Cascade(SelectsMany):
         self.stages = list(stages)
         self.agreement = _shares(agreement, len(stages))
         self.sampler: Sampler = stages[0].sampler
+        # A journal knows a model by its name, which two stages may give to different ones.
+        names = [{p.model for p in parts_of(stage) if isinstance(p, LLM)} for stage in stages]
+        self._namespaces = [
+            f"stage {at}" if any(own & earlier for earlier in names[:at]) else ""
+            for at, own in enumerate(names)
+        ]
 
     def settings(self) -> dict[str, Any]:
         """What decides its results, for a record of a run."""
@@ -119,8 +127,7 @@ class Cascade(SelectsMany):
         if at < len(self.agreement):
             n = 5 if n is None else n
             stage.stop = rule = Agreement(self.agreement[at], n, stage.stop)
-        # Two stages may give one name to different models, so each has its own journal entries.
-        with call_scope(namespace=f"stage {at}" if at else ""), track_usage() as meter:
+        with call_scope(namespace=self._namespaces[at]), track_usage() as meter:
             try:
                 decision = await stage.select(prompt, n, **options)
             except DiversekitError as error:

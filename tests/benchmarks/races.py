@@ -123,7 +123,9 @@ def plot(results, path):
         axes.set(ylabel="Wait, in replies", ylim=(0, 1.12 * points[WAVES][1]))
         axes.spines[["top", "right"]].set_visible(False)
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "races"}):
-        figure.savefig(path, metadata={"Date": None, "Creator": None} if path.suffix == ".svg" else None)
+        figure.savefig(
+            path, metadata={"Date": None, "Creator": None} if path.suffix == ".svg" else None
+        )
 
 
 def main():

@@ -1,5 +1,6 @@
 import asyncio
 import itertools
+import json
 
 import pytest
 
@@ -10,11 +11,16 @@ from diversekit import (
     Cascade,
     Confident,
     ConfigError,
+    Example,
+    Fuse,
     GoodEnough,
+    JudgeVoter,
     SelectionError,
     SelfConsistency,
     UnreachableError,
+    compare,
 )
+from diversekit.testing import ScriptedLLM
 
 from .helpers import Q, sampler, tool_reply, waves
 
@@ -70,6 +76,32 @@ async def test_a_stage_with_good_enough_answers_only_with_a_pass(script, stage_)
     cheap = BestOfN(sampler(script), lambda c: c.answer == 7, stop=GoodEnough(1), n=3)
     decision = await Cascade([cheap, stage("7", 1)], 0).select(Q)
     assert (decision.answer, decision.stage) == (7, stage_)
+
+
+async def test_an_unsure_stage_is_not_fused():
+    cheap = BestOfN(sampler(["1", "2"]), n=2, finish=Fuse(writer := ScriptedLLM("3")))
+    assert (await Cascade([cheap, stage("8", 1)]).select(Q)).answer == 8
+    assert not writer.calls
+
+
+async def test_a_judge_that_overrules_the_votes_leaves_the_stage_unsure():
+    def for_the_minority(call):
+        text = call.messages[-1]["content"]
+        return json.dumps({"reason": "", "best": [1 + (text.index("So 2") > text.index("So 1"))]})
+
+    judge = JudgeVoter(ScriptedLLM(for_the_minority))
+    cheap = BestOfN(sampler(["So 1", "So 2", "So 1"]), voter=judge, n=3)
+    decision = await Cascade([cheap, stage("8", 1)], 0.6).select(Q)
+    assert (decision.answer, decision.others[0].answer) == (8, 2)
+
+
+@pytest.mark.parametrize("name", ["strong", "scripted"])
+async def test_a_run_buys_the_strong_reply_once_and_never_takes_a_cheap_one_for_it(tmp_path, name):
+    strong = stage("8", 1, model=name)
+    strategies = {"cascade": Cascade([stage(["1", "2"], 2), strong])}
+    strategies |= {"alone": strong} if name == "strong" else {}
+    await compare(strategies, [Example(question=Q, gold="8")], out=tmp_path / "run")
+    assert waves(strong) == [1]
 
 
 async def test_tool_calls_must_agree_in_their_arguments():
