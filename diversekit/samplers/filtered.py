@@ -145,9 +145,12 @@ def draw_accepted(
             room = room and room - sum(isinstance(each, Candidate) for each in latest)
         return outcomes
 
-    inner = request.child(name, wanted=count)
+    later = request.later + max(0, (room or 0) - (count or 0))
+    inner = request.child(name, wanted=count, later=later)
     drawn = wrapper.sampler.attempt(inner)
-    if order_matters or count != room:  # Which ones are kept must not depend on their arrival.
+    # Which ones are kept must not depend on their arrival. Nor must the rejections of one cell,
+    # which arrive together, pass for a long run of them.
+    if order_matters or count != room or (later and wrapper.exact_shares):
         drawn = _in_slot_order(drawn, inner.ledger.slots.get(inner.path, 0))
     return in_batches(drawn, sift_until_full)
 

@@ -16,6 +16,7 @@ from diversekit import (
     ConfigError,
     DistinctSampler,
     EnumerationSampler,
+    FilteredSampler,
     GridSampler,
     NoCandidatesError,
     ParallelSampler,
@@ -132,6 +133,25 @@ async def test_a_cell_that_cannot_be_filled_stays_short_and_is_named():
     samples = await sampler.sample("Write a ticket.", 8)
     assert (cells(samples), len(llm.calls)) == ({("calm",): 4}, 2)
     assert [(f.cause, "angry" in f.message) for f in samples.failures] == [("refused", True)] * 4
+
+
+@pytest.mark.parametrize("bad", ["a", "b", "c"])
+@pytest.mark.parametrize("reply", ["I can't help with that.", "The same.", "Rejected."])
+async def test_a_cell_that_cannot_be_filled_does_not_starve_a_large_set(monkeypatch, bad, reply):
+    monkeypatch.setattr("diversekit.samplers.drawing._MAX_ROUND", 300)
+    numbers = itertools.count()
+
+    def script(call):
+        if not prompt_of(call).endswith(bad):
+            return f"Fine {next(numbers)}."
+        return f"{reply} {next(numbers)}" if reply == "Rejected." else reply
+
+    sampler, _ = grid(script, {"tone": [*"abc"]})
+    if reply == "Rejected.":
+        sampler = FilteredSampler(sampler, lambda candidate: "Fine" in candidate.text)
+    samples = await sampler.sample("Write a ticket.", 1500)
+    assert [cells(samples)[tone,] for tone in "abc" if tone != bad] == [500, 500]
+    assert {failure.cause for failure in samples.failures} <= {"refused", "repeat", "rejected"}
 
 
 async def test_a_cause_that_strikes_every_cell_ends_the_set_after_one_round():

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -77,9 +78,11 @@ class _GridState:
         else:
             self.dealer.count(cell)
 
-    def next_cells(self, count: int) -> list[Cell]:
-        self.owed = +self.owed
-        again = list(itertools.islice(self.owed.elements(), count))
+    def next_cells(self, count: int, later: int) -> list[Cell]:
+        """Cells that cannot be filled are owed more and more, and must not crowd out the rest."""
+        self.owed = Counter(dict(sorted((+self.owed).items(), key=itemgetter(1))))
+        undealt = max(0, count + later - self.owed.total())
+        again = list(itertools.islice(self.owed.elements(), count - min(undealt, count // 2)))
         fresh = [self.dealer.deal() for _ in range(count - len(again))]
         self.owed.update(fresh)
         return again + fresh
@@ -146,12 +149,21 @@ class GridSampler(Wrapper):
         grid = request.memo(_GridState, weights, request)
         for candidate in request.seen[grid.caught_up_to :]:
             grid.take_in(candidate, self._cell_of(await self.with_answer(candidate, request)))
-        cells = await asyncio.to_thread(grid.next_cells, request.wanted or 1)
+        cells = await asyncio.to_thread(grid.next_cells, request.wanted or 1, request.later)
         slots = slots_by_owner(request, cells)
         drawn = merge([self._draw_cell(request, grid, cell, slots[cell]) for cell in slots])
+        held: list[Failure] = []
+        gave_any = False
         async with aclosing(drawn):
             async for outcome in drawn:
-                yield outcome
+                if request.later and isinstance(outcome, Failure) and outcome.scope == "draw":
+                    held.append(outcome)
+                else:
+                    gave_any = True
+                    yield outcome
+        # One dry cell must not end a set whose others go on. Its failures come again at the end.
+        for failure in () if gave_any else held:
+            yield failure
 
     async def _draw_cell(
         self, request: DrawRequest, grid: _GridState, cell: Cell, slots: list[int]
