@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field, model_validator
 
 from .._util.digest import digest
-from .messages import Message, Prompt, as_messages, question_of
+from .messages import Message, Prompt, as_messages, question_of, with_system
 from .record import Record
 
 
@@ -40,12 +40,8 @@ class Example(Record):
     @property
     def prompt(self) -> Prompt:
         """What the model is sent: the question itself, unless there is a system prompt or chat."""
-        if not self.system:
-            return self.messages or self.question
-        return [
-            {"role": "system", "content": self.system},
-            *as_messages(self.messages or self.question),
-        ]
+        prompt = self.messages or self.question
+        return with_system(prompt, self.system) if self.system else prompt
 
     @property
     def golds(self) -> list[Any]:

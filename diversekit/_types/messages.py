@@ -30,6 +30,16 @@ def as_messages(prompt: Prompt) -> list[Message]:
     return messages
 
 
+def with_system(prompt: Prompt, system: str | None) -> list[Message]:
+    """A prompt's messages after `system`. Many chat templates refuse a second system message."""
+    first, *rest = messages = as_messages(prompt)
+    if not system:
+        return messages
+    if first["role"] == "system" and isinstance(own := first.get("content"), str):
+        return [first | {"content": f"{system}\n\n{own}"}, *rest]
+    return [{"role": "system", "content": system}, *messages]
+
+
 def text_of(message: Mapping[str, Any]) -> str:
     """The text of a message, without its images and other parts."""
     content = message.get("content") or ""

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import click
 
 from .._types.candidate import Candidate
-from .._types.messages import Message
+from .._types.messages import Message, with_system
 from .._types.rows import export_path
 from .._types.samples import Samples
 from .._util.export import Columns, json_line, plain
@@ -24,7 +24,7 @@ from ..answers import AnswerFormat, SchemaAnswer
 from ..errors import StorageError
 from ..experiments.dry_run import SAMPLE_SIZE, CallCount, rehearse, total
 from ..many import ManyProgress, Results
-from ..many.prompts import Inputs, with_system
+from ..many.prompts import Inputs
 from ..samplers import GridSampler, Sampler
 from .dry_run import quietly, show_count
 from .options import dry_run_option, expect_option, json_option, seed_option

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from .._types.candidate import Failure
-from .._types.messages import Message, Prompt, as_messages
+from .._types.messages import Message, Prompt, with_system
 from .._types.rows import STATE
 from .._util import rows
 from .._util.export import Columns, plain
@@ -102,16 +102,6 @@ class Inputs(Iterable[Input]):
             return lambda title: bool(title.strip())
         known = {*map(rows.column_key, self._fields), *_PROMPT_KEYS} - {""}
         return lambda title: title.strip() in self._fields or rows.column_key(title) in known
-
-
-def with_system(prompt: Prompt, system: str | None) -> list[Message]:
-    """A prompt's messages after `system`. Many chat templates refuse a second system message."""
-    first, *rest = messages = as_messages(prompt)
-    if not system:
-        return messages
-    if first["role"] == "system" and isinstance(own := first.get("content"), str):
-        return [first | {"content": f"{system}\n\n{own}"}, *rest]
-    return [{"role": "system", "content": system}, *messages]
 
 
 class _NoColumnError(ConfigError):

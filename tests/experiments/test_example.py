@@ -12,6 +12,8 @@ def test_the_prompt_is_the_question_unless_there_is_more():
     assert Example(question="2+2?", system="Be terse.").prompt == [SYSTEM, USER]
     chat = Example(messages=[SYSTEM, USER])
     assert (chat.question, chat.prompt) == ("2+2?", [SYSTEM, USER])
+    both = Example(messages=[SYSTEM, USER], system="Be kind.").prompt
+    assert both == [SYSTEM | {"content": "Be kind.\n\nBe terse."}, USER]
     assert Example.model_validate_json(chat.model_dump_json()) == chat
     with pytest.raises(ValueError, match="question"):
         Example(gold=4)
