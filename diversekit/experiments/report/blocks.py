@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from ...metrics import Estimate
 from .catalog import METRICS, in_order, is_of_sets, metric_of
-from .document import ENOUGH_QUESTIONS, Block, Cell, Heading, Note, Section, Table, Verdict
+from .document import ENOUGH_QUESTIONS, Block, Cell, Group, Heading, Note, Section, Table, Verdict
 from .plots import Plot
 from .router_figures import ablation_of, clusters_of
 from .rows import as_text
@@ -18,7 +18,7 @@ _Figures: TypeAlias = Mapping[str, Mapping[str, Estimate]]
 """Estimates by strategy and metric."""
 
 _FEW_STRATEGIES = 8
-"""Of more, a terminal shows only what ranks them."""
+"""Of more, a terminal shows only what ranks them, and a page folds the rest away."""
 _PAIRED = ("accuracy", "score", "mean_quality", "lexical", "flow", "tokens")
 """The metrics whose differences from the baseline the tables show. CSV and JSON have them all."""
 _NAMES = {"score": "judged score", "cost": "dollars", "mean_quality": "mean quality"} | {
@@ -49,8 +49,8 @@ def blocks_of(runs: list[RunSummary], stopped: str | None, brief: bool) -> Itera
         yield _models(run)
         if stopped and run is runs[-1]:
             yield Note(f"Stopped early: {stopped}")
-        blocks = [*_frontier(run, brief), *(_brief(run) if brief else _full(run))]
-        yield from (block for block in blocks if not isinstance(block, Table) or block.rows)
+        yield from _frontier(run, brief)
+        yield from _brief(run) if brief else _full(run)
     yield _LEGEND + " The Markdown and HTML reports have every metric and interval." * brief
 
 
@@ -67,10 +67,11 @@ def _frontier(run: RunSummary, brief: bool) -> Iterator[Block]:
         (name for name in means if name not in on and means[name]),
         key=lambda name: means[name][unit].mean,
     )
-    for title, part in ("Frontier", on), ("Off the frontier" if on else "Per question", off):
-        yield _table(
-            title, dict.fromkeys([run.measure, *names]), {name: rows[name] for name in part}
-        )
+    parts = {"Frontier": on, "Off the frontier" if on else "Per question": off}
+    columns = dict.fromkeys([run.measure, *names])
+    yield Group(
+        [_table(title, columns, {n: rows[n] for n in part}) for title, part in parts.items()]
+    )
 
 
 def _brief(run: RunSummary) -> Iterator[Block]:
@@ -79,7 +80,7 @@ def _brief(run: RunSummary) -> Iterator[Block]:
         names = [n for n in _present(run) if is_of_sets(n) and not n.startswith("pass@")]
         yield _table("Sets", names, _bare(run.means()))
     yield _table("Pass at k", [f"pass@{k}" for k in run.pass_at], run.means())
-    yield from _comparisons(run, _PAIRED if few else (run.measure, cost_unit(run)))
+    yield from _comparisons(run, _PAIRED if few else [run.measure])
     yield from ablation_of([run])
     yield from _notes(run)
 
@@ -88,14 +89,21 @@ def _full(run: RunSummary) -> Iterator[Block]:
     yield from _notes(run)
     yield from clusters_of(run)
     yield from ablation_of([run])
+    if len(run.strategies) > _FEW_STRATEGIES:
+        yield Group([*_details(run)], "Differences, quality, diversity and cost")
+    else:
+        yield from _details(run)
+    config = json.dumps(run.config, indent=2, ensure_ascii=False)
+    yield Section("responses.html", {"run": run, "config": config, "as_text": as_text})
+
+
+def _details(run: RunSummary) -> Iterator[Block]:
     yield from _comparisons(run, [*_PAIRED, *(f"pass@{k}" for k in run.pass_at)])
     for title in dict.fromkeys(metric.table for metric in METRICS.values() if metric.table):
         yield _table(title, [n for n in _present(run) if metric_of(n).table == title], run.means())
     for axes in ("lexical", "mean_quality"), ("flow", "mean_quality"), ("tokens", "lexical"):
         if points_of(run, *axes) and axes != (cost_unit(run), run.measure):
             yield _plot(run, *axes)
-    config = json.dumps(run.config, indent=2, ensure_ascii=False)
-    yield Section("responses.html", {"run": run, "config": config, "as_text": as_text})
 
 
 def _plot(run: RunSummary, across: str, up: str, *, with_frontier: bool = False) -> Plot:

@@ -79,7 +79,14 @@ class Section(NamedTuple):
     values: dict[str, Any]
 
 
-Block: TypeAlias = str | Table | Plot | Bars | Section
+class Group(NamedTuple):
+    """On a page its blocks stand in one column or, given a title, fold away under it."""
+
+    blocks: list[Block]
+    title: str = ""
+
+
+Block: TypeAlias = str | Table | Plot | Bars | Section | Group
 
 
 class Document:
@@ -113,9 +120,9 @@ class Document:
             self.save(Path(folder, f"{name}.{ending}"))
 
     def __rich__(self) -> RenderableType:
-        from rich.console import Group
+        from rich import console
 
-        return Group(*_terminal(self.blocks(brief=True)))
+        return console.Group(*_terminal(self.blocks(brief=True)))
 
     def __str__(self) -> str:
         from rich.console import Console
@@ -135,6 +142,20 @@ def one_line(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
+def _filled(blocks: Iterable[Block]) -> Iterator[Block]:
+    return (block for block in blocks if not isinstance(block, Table) or block.rows)
+
+
+def _flat(blocks: Iterable[Block]) -> Iterator[Block]:
+    for block in _filled(blocks):
+        yield from _flat(block.blocks) if isinstance(block, Group) else [block]
+
+
+def _unbroken(interval: str) -> str:
+    """Without its space, an interval moves to the next line whole."""
+    return interval.replace(", ", ";" if interval.count(",") > 1 else ",")
+
+
 def _lines(code: Code) -> str:
     return "\n".join(map(one_line, code.splitlines()))
 
@@ -144,7 +165,7 @@ def _terminal(blocks: Iterable[Block]) -> Iterator[RenderableType]:
     from rich.text import Text
 
     styles: dict[type, str] = {Heading: "bold underline", Verdict: "bold"}
-    for block in blocks:
+    for block in _flat(blocks):
         if isinstance(block, Code):
             yield Text(f"\n{_lines(block)}\n")
         elif isinstance(block, str):
@@ -157,12 +178,8 @@ def _terminal(blocks: Iterable[Block]) -> Iterator[RenderableType]:
             for column in block.columns:
                 grid.add_column(Text(one_line(column)), overflow="fold")
             for name, cells in block.rows.items():
-                # Without its space, an interval moves to the next line whole.
                 parts = [
-                    (
-                        one_line(cell.value).rjust(width),
-                        (f" {cell.interval.replace(' ', '')}", "dim"),
-                    )
+                    (one_line(cell.value).rjust(width), (f" {_unbroken(cell.interval)}", "dim"))
                     for cell, width in zip(cells, widths, strict=True)
                 ]
                 grid.add_row(Text(one_line(name)), *(Text.assemble(*part) for part in parts))
@@ -175,7 +192,7 @@ def _markdown(blocks: Iterable[Block]) -> str:
 
     forms: dict[type, str] = {Heading: "## {}", Verdict: "**{}**"}
     paragraphs = []
-    for block in blocks:
+    for block in _flat(blocks):
         if isinstance(block, Code):
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", block))])
             paragraphs.append(f"{fence}python\n{_lines(block)}\n{fence}")
@@ -198,9 +215,19 @@ def _page(title: str, blocks: Iterable[Block]) -> str:
     from jinja2 import Environment, FileSystemLoader
 
     environment = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True)
-    named = [(type(block).__name__, block) for block in blocks]
-    # Tables and figures that follow each other stand side by side where there is room.
-    parts = groupby(named, lambda pair: not isinstance(pair[1], str | Section))
-    subject = ", ".join(block for _, block in named if isinstance(block, Heading))
+    blocks = list(blocks)
+    subject = ", ".join(block for block in blocks if isinstance(block, Heading))
     page = environment.get_template("page.html")
-    return page.render(title=title, subject=subject, parts=parts, cell=Cell.of)
+    return page.render(title=title, subject=subject, blocks=blocks, runs_of=_runs_of, cell=Cell.of)
+
+
+def _runs_of(blocks: Iterable[Block]) -> Iterator[tuple[bool, list[tuple[str, Block]]]]:
+    """Blocks with their kinds. Tables and figures that follow each other stand side by side."""
+
+    def is_panel(block: Block) -> bool:
+        return isinstance(block, Table | Plot | Bars) or (
+            isinstance(block, Group) and not block.title
+        )
+
+    for side_by_side, run in groupby(_filled(blocks), is_panel):
+        yield side_by_side, [(type(block).__name__, block) for block in run]

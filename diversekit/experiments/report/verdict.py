@@ -73,15 +73,13 @@ def verdict_of(run: RunSummary) -> str:
     if not rivals:
         ends = [metric.show(end) for end in (best.y.low, best.y.high) if end is not None]
         interval = f" (95% interval {' to '.join(ends)})" if len(set(ends)) == 2 else ""
-        return f"{start}{best.name} reaches {figure} {measure}{interval} for {price}."
-    start += f"{best.name} has the highest {measure}, {figure} for {price}"
+        return f"{start}“{best.name}” reaches {figure} {measure}{interval} for {price}."
+    start += f"“{best.name}” has the highest {measure}, {figure} for {price}"
     cheaper = [point for point in rivals if point.x.mean < best.x.mean * (1 - 1e-9)]
     if not cheaper:
         rival = max(rivals, key=lambda point: point.y.mean)
         claim = "it is clearly ahead of" if beats(rival) else "the run does not show that it beats"
-        return (
-            f"{start}, and nothing costs less; {claim} the next, {rival.name} ({evidence(rival)})."
-        )
+        return f"{start}, and nothing costs less; {claim} the next, “{rival.name}” ({evidence(rival)})."
     if close := next((point for point in cheaper if not beats(point)), None):
         rival, claim = close, "but the run does not show that it beats"
     else:
@@ -89,4 +87,4 @@ def verdict_of(run: RunSummary) -> str:
         claim = "and is clearly ahead of" + " the best cheaper strategy," * (len(cheaper) > 1)
     share = 100 * rival.x.mean / best.x.mean
     cost = f"{share:.{2 if share < 99 else 3}g}% as much" if share else "nothing"
-    return f"{start}, {claim} {rival.name}, which costs {cost} ({evidence(rival)})."
+    return f"{start}, {claim} “{rival.name}”, which costs {cost} ({evidence(rival)})."
