@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO, TypeAlias
 
@@ -206,6 +206,9 @@ class RowReader:
         return None
 
     def _separated(self, path: Path) -> Iterator[Row]:
+        # A cell can hold a whole document, and the limit can only be set for the process.
+        csv.field_size_limit(max(csv.field_size_limit(), _MAX_FILE_BYTES))
+
         def records(separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
             lines = self._lines(path)
             reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
@@ -255,17 +258,18 @@ class RowReader:
         """The first line that names a wanted column, by whichever separator shows one."""
         found = []
         for separator, records in readings.items():
-            for line, cells in islice(records(), _MAX_ROWS_ABOVE_HEADER):
+            start = [row for row in islice(records(), _MAX_ROWS_ABOVE_HEADER) if row[1]]
+            # In a single column, a text can hold a separator and a word such as "Questions".
+            split = sum(len(cells) > 1 for _, cells in start)
+            is_table = not separator or split >= max(2, len(start) / 2)
+            for line, cells in start:
                 if self.titles is None and any(map(self.is_title, cells)):
-                    found.append(_Header(separator, line, cells))
+                    alone = not is_table or sum(map(bool, cells)) < 2
+                    found.append(((alone, line, -len(cells)), _Header(separator, line, cells)))
                 elif self.titles and _width(cells) == len(self.titles):
                     return _Header(separator, 0, list(self.titles))
         # A title can be the word "Questions" too, so a row of several names wins over one alone.
-        return min(
-            found,
-            key=lambda h: (sum(map(bool, h.titles)) < 2, h.line, -len(h.titles)),
-            default=None,
-        )
+        return min(found, key=lambda each: each[0])[1] if found else None
 
     def _no_header(self, path: Path, first: str) -> StorageError:
         if self.titles:
@@ -287,7 +291,8 @@ class RowReader:
             if line <= header.line or not (filled := _width(cells)) or cells == header.titles:
                 continue
             if filled <= width:
-                fields = {title: cell for title, cell in zip(titles, cells, strict=False) if title}
+                padded = zip_longest(titles, cells, fillvalue="")
+                fields = {title: cell for title, cell in padded if title}
                 yield Row(f"{where} {line}", fields, header.separator)
                 continue
             message = f"{where} {line}: {filled} cells under {width} column names."
