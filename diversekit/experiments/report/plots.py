@@ -108,17 +108,24 @@ class Plot:
             for p in sorted(self.points, key=lambda point: point.name not in best)
         ]
         shown = [mark for mark in marks if mark.strong or not crowded]
-        taken = [(mark.x - 5, mark.y[1] - 5, mark.x + 5, mark.y[1] + 5) for mark in shown]
+        taken: list[_Box] = []
         for at, mark in enumerate(marks):
             if at >= len(shown):
                 marks[at] = mark._replace(y=[mark.y[1]] * 3)
                 continue
+            others = [_around(other, mark) for other in shown if other.point != mark.point]
             label = mark.point.name.removesuffix(f" ({mark.point.group})")
             label = label if len(label) <= 32 else f"{label[:31]}…"
-            if box := _free_box(mark.x, mark.y[1], _LETTER * len(label), taken):
+            if box := _free_box(mark.x, mark.y[1], _LETTER * len(label), [*taken, *others]):
                 taken.append(box)
                 marks[at] = mark._replace(label=label, label_at=(round(box[0], 1), box[3] - 3))
         return marks[::-1]
+
+
+def _around(other: Mark, mark: Mark) -> _Box:
+    """A label keeps further from a point of its own colour, which it could be taken to name."""
+    gap = 10 if other.point.group == mark.point.group else 5
+    return other.x - gap, other.y[1] - gap, other.x + gap, other.y[1] + gap
 
 
 def _free_box(x: float, y: float, width: float, taken: Sequence[_Box]) -> _Box | None:

@@ -19,11 +19,8 @@ def clusters_of(run: RunSummary) -> Iterator[Block]:
         return
     title = f"Triggers in {rates.counted} of training questions"
     yield Bars(f"{title} (DDPrompt's Figure 1)", rates.labels, rates.by_trigger, _ACCURACY)
-    rows = {
-        label.replace("\n", ", "): [Cell.of(_ACCURACY, r[at]) for r in rates.by_trigger.values()]
-        for at, label in enumerate(rates.labels)
-    }
-    yield Table(f"{title}, % right", [f"{name:.24}" for name in rates.by_trigger], rows)
+    rows = {t: [Cell.of(_ACCURACY, e) for e in row] for t, row in rates.by_trigger.items()}
+    yield Table(f"{title}, % right", [label.replace("\n", ", ") for label in rates.labels], rows)
 
 
 def ablation_of(runs: list[RunSummary]) -> Iterator[Block]:

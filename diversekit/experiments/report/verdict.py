@@ -1,6 +1,6 @@
 """A run's frontier, and what it shows in one sentence."""
 
-from ...metrics import bootstrap
+from ...metrics import Estimate, bootstrap
 from .catalog import METRICS
 from .document import ENOUGH_QUESTIONS, is_clear
 from .frontier import ROUNDING, Point, frontier
@@ -66,20 +66,25 @@ def verdict_of(run: RunSummary) -> str:
         if (count := differing(rival)) < _FEWEST_DIFFERING:
             return f"they differ on {f'only {count}' if count else 'none'} of {shared:,} questions"
         lead = bootstrap(leads[rival.name])
-        low, high = (metric.show(end or 0, "+") for end in (lead.low, lead.high))
-        return f"{metric.show(lead.mean, '+')}{' points' * percent}, 95% interval {low} to {high}"
+        return f"{metric.show(lead.mean, '+')}{' points' * percent}, {interval(lead, '+')}"
+
+    def interval(estimate: Estimate, sign: str = "") -> str:
+        low, high = (metric.show(end or 0, sign) for end in (estimate.low, estimate.high))
+        return (
+            f"95% interval {low} to {high}" if low != high else f"alike on all {estimate.count:,}"
+        )
 
     rivals = [point for point in points if point.name != best.name]
     if not rivals:
-        ends = [metric.show(end) for end in (best.y.low, best.y.high) if end is not None]
-        interval = f" (95% interval {' to '.join(ends)})" if len(set(ends)) == 2 else ""
-        return f"{start}“{best.name}” reaches {figure} {measure}{interval} for {price}."
+        spread = f" ({interval(best.y)})" * (best.y.count > 1)
+        return f"{start}“{best.name}” reaches {figure} {measure}{spread} for {price}."
     start += f"“{best.name}” has the highest {measure}, {figure} for {price}"
     cheaper = [point for point in rivals if point.x.mean < best.x.mean * (1 - 1e-9)]
     if not cheaper:
         rival = max(rivals, key=lambda point: point.y.mean)
         claim = "it is clearly ahead of" if beats(rival) else "the run does not show that it beats"
-        return f"{start}, and nothing costs less; {claim} the next, “{rival.name}” ({evidence(rival)})."
+        start += ", and nothing costs less"
+        return f"{start}; {claim} the next, “{rival.name}” ({evidence(rival)})."
     if close := next((point for point in cheaper if not beats(point)), None):
         rival, claim = close, "but the run does not show that it beats"
     else:
