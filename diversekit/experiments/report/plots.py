@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from ...metrics import Estimate
@@ -116,7 +116,8 @@ class Plot:
             others = [_around(other, mark) for other in shown if other.point != mark.point]
             label = mark.point.name.removesuffix(f" ({mark.point.group})")
             label = label if len(label) <= 32 else f"{label[:31]}…"
-            if box := _free_box(mark.x, mark.y[1], _LETTER * len(label), [*taken, *others]):
+            place = partial(_free_box, mark.x, mark.y[1], _LETTER * len(label))
+            if box := place([*taken, *others]) or (mark.point.name in best and place(taken)):
                 taken.append(box)
                 marks[at] = mark._replace(label=label, label_at=(round(box[0], 1), box[3] - 3))
         return marks[::-1]

@@ -78,7 +78,8 @@ class RunSummary(Record):
 
     @property
     def title(self) -> str:
-        return f"{self.name}, {self.questions:,} question{'' if self.questions == 1 else 's'}"
+        count = f"{self.questions:,} question{'' if self.questions == 1 else 's'}"
+        return count if self.name == "questions" else f"{self.name}, {count}"
 
     def telling(self, figures: dict[str, Estimate], *strategies: str) -> dict[str, Estimate]:
         """`figures`, without those of sets if one of the `strategies` draws a single reply."""
