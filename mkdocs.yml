@@ -69,6 +69,7 @@ nav:
   - Experiment:
       - experiments.md
       - data.md
+      - reports.md
       - metrics.md
       - ray.md
   - Build on it:
