@@ -68,6 +68,7 @@ nav:
       - agents/other.md
   - Experiment:
       - experiments.md
+      - tuning.md
       - data.md
       - reports.md
       - metrics.md

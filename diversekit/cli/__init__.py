@@ -9,7 +9,7 @@ import click
 from ..errors import DiversekitError
 from .output import printable, write_utf8
 
-_COMMANDS = ("sample", "select", "fit", "run", "report", "mcp")
+_COMMANDS = ("sample", "select", "fit", "run", "tune", "report", "mcp")
 
 
 class _Commands(click.Group):
