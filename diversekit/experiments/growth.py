@@ -84,14 +84,14 @@ class Plan:
         numbered = {tag: at for at, tag in enumerate(_tags(self._old))}
         self._positions: dict[str, int] = stored.get("positions", numbered)
         then = stored.get("config", {})
-        self._pools = _pools(
-            experiment, stored.get("pools", {s: s for s in then.get("strategies", ())})
-        )
+        pools = stored.get("pools", {name: name for name in then.get("strategies", ())})
+        self._servers = dict(stored.get("servers", {}))
+        self._pools = _pools(experiment.strategies, pools, self._servers)
         self._races = {n for n, s in self.config["strategies"].items() if any(_values(s, "spare"))}
         self._tags = [self._positions.get(tag, tag) for tag in _tags(experiment.examples)]
         self._questions = [*map(self._question_key, self._tags, experiment.examples)]
         self._strategies = {
-            name: digest(name, settings)[:16]
+            name: digest(name, settings, _prices(experiment.strategies[name]))[:16]
             for name, settings in _by_strategy(self.config).items()
         }
         strategies = experiment.strategies.values()
@@ -123,7 +123,8 @@ class Plan:
     def header(self) -> dict[str, Any]:
         experiment = self.experiment
         reread = [
-            f"Where the folder had replies to the instruction {former!r}, they were read again."
+            f"Where the folder had replies to the instruction {former!r}, they were read again. "
+            "A new folder would ask with today's instruction."
             for former in self._former.instructions
         ]
         return {
@@ -139,6 +140,7 @@ class Plan:
             "paper": experiment.paper,
             "trials": digest(self._questions, self._strategies),
             "pools": self._pools,
+            "servers": self._servers,
             "seen": self._seen,
             "positions": self._positions,
         }
@@ -226,30 +228,51 @@ def _models(strategy: Strategy) -> list[LLM]:
     return [part for part in parts_of(strategy) if isinstance(part, LLM)]
 
 
-def _pools(experiment: Experiment, earlier: Mapping[str, str]) -> dict[str, str]:
-    """Each strategy's pool. They all share one, unless two give one name to different models."""
-    strategies, pools = experiment.strategies, dict(earlier)
-    sources: dict[tuple[str, str], set[object]] = {}
+def _pools(
+    strategies: Mapping[str, Strategy], earlier: Mapping[str, str], servers: dict[str, str]
+) -> dict[str, str]:
+    """Each strategy's pool. They all share one, unless two give one name to different models.
+
+    Args:
+        strategies: Those of this run.
+        earlier: The pools of earlier runs' strategies, which keep them even on another server.
+        servers: Where each pool's models were last served. It is brought up to date.
+    """
+    pools, sources = dict(earlier), dict[str, set[object]]()
+
+    def fits(pool: str, llms: list[LLM], may_move: bool) -> bool:
+        for llm in llms:
+            place, server = f"{pool}/{llm.model}", _server(llm)
+            if _source(llm) not in sources.get(place, [_source(llm)]):
+                return False
+            if not (may_move or place in sources or servers.get(place, server) == server):
+                return False
+        return True
+
     for name in sorted(strategies, key=lambda name: name not in earlier):
-        own: dict[str, set[object]] = {}
-        for llm in _models(strategies[name]):
-            own.setdefault(llm.model, set()).add(_source(llm))
-        alike = [other for other, s in strategies.items() if s.sampler is strategies[name].sampler]
+        llms, sampler = _models(strategies[name]), strategies[name].sampler
         # With several models, `diversekit run` calls its "vote" "vote (model)".
-        preferred = [name, name.partition(" (")[0], *alike, *pools]
-        fitting = (
-            pools[other]
-            for other in preferred
-            if other in pools
-            and all(sources.get((pools[other], model), it) == it for model, it in own.items())
-        )
+        own = [name, name.partition(" (")[0]]
+        alike = [other for other, strategy in strategies.items() if strategy.sampler is sampler]
+        known = (other for other in [*own, *alike, *pools] if other in pools)
+        fitting = (pools[other] for other in known if fits(pools[other], llms, other in own))
         pools[name] = next(fitting, f"{name} {len({*pools.values()})}")
-        sources |= {(pools[name], model): it for model, it in own.items()}
+        for llm in llms:
+            sources.setdefault(place := f"{pools[name]}/{llm.model}", set()).add(_source(llm))
+            servers[place] = _server(llm)
     return pools
 
 
+def _server(llm: LLM) -> str:
+    return digest(llm.cache_identity)[:8]
+
+
 def _source(llm: LLM) -> object:
-    """What tells apart models of one name: the server, the price, or a transport of the user's."""
-    transport, price = llm._dispatcher.transport, llm._dispatcher.usd_per_million
+    """What tells apart models of one name: the server, a batch, or a transport of the user's."""
+    transport = llm._dispatcher.transport
     is_ours = isinstance(transport, LiteLLMTransport | LocalTransport)
-    return llm.cache_identity, llm.batch, str(price), None if is_ours else id(transport)
+    return llm.cache_identity, llm.batch, None if is_ours else id(transport)
+
+
+def _prices(strategy: Strategy) -> list[object]:
+    return [llm._dispatcher.usd_per_million for llm in _models(strategy)]

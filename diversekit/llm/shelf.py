@@ -77,7 +77,7 @@ class Shelf:
             for cache, name in self._places if is_own else self._places_for([prompt], params):
                 more = await cache.get(name, slots) | more
             more = {
-                slot: entry
+                slot: self._repriced(entry)
                 for slot, entry in sorted(more.items())
                 if slot not in found
                 and (entry.reply.finish_reason != "length" or params is self._params)
@@ -126,6 +126,16 @@ class Shelf:
         own_prompt = len(self._places) // len(self._prompts)
         for cache, name in self._places[: own_prompt if self._account else None]:
             cache.put(name, lasting)
+
+    def _repriced(self, entry: CachedReply) -> CachedReply:
+        """A price that the user has given holds for replies from before it too."""
+        usage, price = entry.usage, self._dispatcher.price
+        if not self._dispatcher.usd_per_million or usage.unmetered_calls:
+            return entry
+        usage = usage.model_copy(update={"cost": price(usage.input_tokens, usage.output_tokens)})
+        return entry.model_copy(
+            update={"usage": usage, "prompt_cost": price(usage.input_tokens, 0)}
+        )
 
     def _places_for(
         self, prompts: Sequence[list[Message]], params: Mapping[str, Any]

@@ -83,6 +83,21 @@ async def test_different_models_of_one_name_share_nothing(tmp_path):
     assert (bought(right), bought(wrong)) == (12, 12)
 
 
+async def test_a_strategy_may_move_to_another_server_but_a_new_one_there_is_new(tmp_path):
+    first, moved, other = (parallel(api_base=f"http://localhost:{port}") for port in (1, 2, 3))
+    await compare({"p": first}, sums(1), out=tmp_path, n=2)
+    await compare({"p": moved, "vote": SelfConsistency(moved)}, sums(1), out=tmp_path, n=3)
+    await compare({"tuned": other}, sums(1), out=tmp_path, n=3)
+    assert (bought(first), bought(moved), bought(other)) == (2, 1, 3)
+
+
+async def test_a_price_given_later_holds_for_the_replies_already_bought(tmp_path):
+    assert "cost" not in means((await compare({"p": parallel()}, sums(1), out=tmp_path))["p"])
+    priced = parallel([], usd_per_million=(1e6, 2e6))
+    figures = means((await compare({"p": priced}, sums(1), out=tmp_path))["p"])
+    assert figures["cost"] == pytest.approx(figures["input_tokens"] + 2 * figures["output_tokens"])
+
+
 async def test_lists_of_different_lengths_are_different_requests():
     sampler = EnumerationSampler(ScriptedLLM(lambda call: made_up_reply(call, "")))
     report = await compare({"8": Strategy(sampler, 8), "2": Strategy(sampler, 2)}, ["A bird?"])

@@ -78,7 +78,8 @@ def pids(folder):
 def results(folder):
     rows = {(r.strategy, r.question): r.model_dump() for r in RunFolder(folder).latest_results()}
     for row in rows.values():
-        row["metrics"].pop("seconds", None)
+        for timed in row["metrics"], *row["receipts"]:
+            timed.pop("seconds", None)
     return rows
 
 
@@ -224,7 +225,7 @@ def test_the_command_sends_the_environments_key_and_never_stores_it(cluster, ser
     )
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["runs"][0]["strategies"]["vote"]["metrics"]["accuracy"]
-    assert "Spent 40 calls" in done.stderr
+    assert "Spent 20 calls" in done.stderr  # "one" replays a reply of the vote.
     assert {r.headers["Authorization"] for r in server.requests} == {f"Bearer {KEY}"}
     assert_no_key(tmp_path, cluster.folder)
 

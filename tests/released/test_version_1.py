@@ -7,11 +7,13 @@ from pathlib import Path
 import pytest
 
 from diversekit import (
+    ParallelSampler,
     Report,
     Samples,
     SelfConsistency,
     StorageError,
     Strategy,
+    TextAnswer,
     TriggerRouter,
     Usage,
     compare,
@@ -120,6 +122,13 @@ async def test_a_run_gives_no_reply_to_another_request(files, model):
 async def test_a_run_takes_another_scorer_for_nothing(files, model):
     report = await jobs.run_of_selectors(model, files / "finished/selectors", lambda c: 9)
     assert (model.replies, report["function"].metrics["parsed"].mean) == (0, 1)
+
+
+async def test_a_run_takes_another_answer_format_for_nothing(files, model):
+    sampler = ParallelSampler(model.llm(**jobs.SETTINGS), expect=TextAnswer())
+    hot = Strategy(sampler, 3, params={"temperature": 1})
+    report = await compare({"hot": hot}, jobs.SUMS[:2], seed=1, out=files / "finished/samplers")
+    assert (model.replies, report["hot"].metrics["accuracy"].mean) == (0, 1)
 
 
 async def test_a_run_grows_around_its_questions_and_keeps_their_seeds(files, model):
