@@ -2,7 +2,8 @@
 
 python examples/compare.py [MODEL [API_BASE [QUESTIONS_FILE]]]
 
-Stop it at any time: run again, it goes on where it was.
+The strategies share their replies, and the report shows what each would cost alone.
+Stop it, or add a strategy or more questions, and run it again: it buys only what is new.
 """
 
 import asyncio
@@ -35,6 +36,7 @@ async def main(
         report = await compare(strategies, examples, out="runs/example")
 
     print(report)
+    print(f"This run spent {llm.usage}.")
     print("The plots and the responses are in runs/example/report.html")
 
 
