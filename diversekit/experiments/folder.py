@@ -112,7 +112,7 @@ class RunFolder:
         plan = Plan(experiment, stored, self.examples())
         header = plan.header()
         for change in plan.changes():
-            logger.warning("Changed since the last run, so new requests may be needed: %s.", change)
+            logger.warning("Changed since the last run, for %s", change)
         if stored and stored.get("trials") != header["trials"] and not self._sorting.exists():
             lines = chain(_lines(self._earlier), map(plan.keyed, _lines(self._results)))
             write_atomically(self._sorting, (json.dumps(line) + "\n" for line in lines))

@@ -4,7 +4,7 @@ Results are derived from replies, so a changed strategy is simply run again. It 
 the folder wherever its requests are the same as before.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -145,13 +145,15 @@ class Plan:
             "positions": self._positions,
         }
 
-    def changes(self) -> Iterator[str]:
-        """In words, how each strategy differs from the one that had its name before."""
-        if self._stored:
-            then = _by_strategy(self._stored["config"])
-            for name, now in self._as_stored.items():
-                if name in then and (change := first_change(then[name], now)):
-                    yield f"{name}: {change}"
+    def changes(self) -> list[str]:
+        """In words, how strategies differ from those that had their names before."""
+        if not self._stored:
+            return []
+        then, changed = _by_strategy(self._stored["config"]), defaultdict(list)
+        for name, now in self._as_stored.items():
+            if name in then and (change := first_change(then[name], now)):
+                changed[change].append(name)
+        return [f"{', '.join(names)}: {change}" for change, names in changed.items()]
 
     def keyed(self, line: dict[str, Any]) -> dict[str, Any]:
         """A stored result. One of release 0.1.0 gets its key here, if it still holds."""
