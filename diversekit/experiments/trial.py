@@ -2,12 +2,12 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from functools import partial
 from statistics import fmean
 from typing import Any
 
-from .._types.candidate import Candidate, Failure
+from .._types.candidate import Candidate, Failure, Reply
 from .._types.samples import Samples, failed_calls
 from .._types.usage import Meter, Usage, track_usage
 from .._util.digest import digest
@@ -115,16 +115,20 @@ def _with_receipts(
     traced = []
     for response, candidate in zip(responses, candidates, strict=True):
         text = candidate.text.strip()
-        forms = text, json.dumps(text, ensure_ascii=False)[1:-1]
-        holding = (i for i, r in enumerate(account.replies) if any(f in r.text for f in forms))
-        within = (i for i, r in enumerate(account.replies) if text.startswith(r.text.strip()))
         same = whole[candidate.model, text]
-        found = same.pop() if same else next(holding, next(within, None))
+        found = same.pop() if same else next(_overlapping(text, account.replies), None)
         if found is not None:
             reasoning = response.reasoning or account.replies[found].reasoning
             response = response.model_copy(update={"receipt": found, "reasoning": reasoning})
         traced.append(response)
     return traced
+
+
+def _overlapping(text: str, replies: Sequence[Reply]) -> Iterator[int]:
+    """The replies that hold a text, perhaps in JSON, and then those that it begins with."""
+    quoted = json.dumps(text, ensure_ascii=False)[1:-1]
+    yield from (i for i, reply in enumerate(replies) if text in reply.text or quoted in reply.text)
+    yield from (i for i, r in enumerate(replies) if r.text and text.startswith(r.text.strip()))
 
 
 async def _measured(

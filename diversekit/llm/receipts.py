@@ -103,11 +103,12 @@ class Account:
     """The reply behind each receipt."""
     seconds: float | None = 0.0
     """The longest chain of its requests in flight, or `None` if the time of any is unknown."""
+    _places: dict[str, int] = field(default_factory=dict)
 
     def place_of(self, prompt: list[Message]) -> int:
-        if prompt not in self.prompts:
+        if (place := self._places.setdefault(repr(prompt), len(self.prompts))) == len(self.prompts):
             self.prompts.append(prompt)
-        return self.prompts.index(prompt)
+        return place
 
 
 current_account: ContextVar[Account | None] = ContextVar("diversekit_account", default=None)
