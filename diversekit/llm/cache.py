@@ -46,7 +46,9 @@ class ReplyCache:
 
     def put(self, request: str, entries: Mapping[int, CachedReply]) -> None:
         """Store replies in the background. A failure is raised by the next `get`."""
-        rows = [(request, slot, entry.model_dump_json()) for slot, entry in entries.items()]
+        rows = [
+            (request, slot, e.model_dump_json(exclude_defaults=True)) for slot, e in entries.items()
+        ]
         _thread.submit(self._write, rows)
 
     async def aclose(self) -> None:
@@ -110,7 +112,7 @@ class ReplyCache:
 
 
 def _is_version_1(entry: CachedReply) -> bool:
-    return "together" not in entry.model_fields_set
+    return entry.seconds is None
 
 
 def _from_version_1(entries: Mapping[int, CachedReply]) -> dict[int, CachedReply]:
