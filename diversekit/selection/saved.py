@@ -23,6 +23,7 @@ Blueprint: TypeAlias = dict[str, Any]
 """A class's name under `"type"`, and the arguments that differ from its defaults."""
 
 _VERSION = 1
+_WIDTH = 72
 _PARTS: list[Any] = [Cascade, SelfConsistency, ParallelSampler, Confident, Decided, SchemaAnswer]
 _CLASSES: dict[str, Any] = {kind.__name__: kind for kind in (*_PARTS, *FORMATS.values())}
 """All that a file can ask for, beside a model."""
@@ -120,6 +121,8 @@ def blueprint_of(part: Any, role: str = "selector") -> Any:
 
 def _model_blueprint(llm: LLM) -> Blueprint:
     route = {name: value for name, value in llm.route.items() if value is not ...}
+    if isinstance(bases := route.get("api_base"), list | tuple) and len(bases) == 1:
+        route["api_base"] = bases[0]
     params = {name: v for name, v in llm.params.items() if not any(secrets_in({name: v}))}
     lacks = sorted((llm.route.keys() - route.keys()) | (llm.params.keys() - params.keys()))
     return {"model": llm.model, **route, "params": params} | ({"lacks": lacks} if lacks else {})
@@ -145,7 +148,10 @@ def as_python(selector: SelfConsistency | Cascade) -> str:
             else f"**{{{key!r}: {text}}}"
             for key, text in named.items()
         )
-        return f"{kind}({', '.join([*first, *rest])})"
+        arguments = [*first, *rest]
+        if len(line := f"{kind}({', '.join(arguments)})") <= _WIDTH:
+            return line
+        return "\n    ".join([f"{kind}(", *(f"{argument}," for argument in arguments)]) + "\n)"
 
     def assign(stem: str, source: str) -> str:
         if source not in variables:

@@ -136,8 +136,9 @@ class Plans:
         for winner, following in pairwise([*winners, len(order)]):
             right = np.zeros(len(self._fold))
             for fold, ladder in enumerate(ladders):
-                held_out = self._fold == fold
-                right[held_out] = rights(ladder[bisect_left(ladder, following) - 1])[held_out]
+                # The first is there for its cost alone, so it has had no luck.
+                chosen = winner and ladder[bisect_left(ladder, following) - 1]
+                right[self._fold == fold] = rights(chosen)[self._fold == fold]
             options.append(self._option(self._plans[order[winner]], right))
         return options
 

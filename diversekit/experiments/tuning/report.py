@@ -18,7 +18,7 @@ from ..report.catalog import METRICS, Metric
 from ..report.document import Block, Cell, Code, Document, Heading, Note, Table, Verdict
 from ..report.frontier import ROUNDING, Point
 from ..report.plots import Plot
-from .frontier import FOLDS, Plans, TuneOption, climb
+from .frontier import FOLDS, LEAST_GAIN, Plans, TuneOption, climb
 from .pool import MEASURES
 
 CLOSE_ENOUGH = 0.01
@@ -163,16 +163,18 @@ class TuneReport(Document):
         yield from map(Note, self._warnings())
         ladders = {"Best for its cost": self.frontier, "Best for its wait": self.fastest}
         for (title, options), measure in zip(ladders.items(), (self.unit, "seconds"), strict=True):
-            if options:
-                singles = [o for o in self.single_calls if o.name not in {o.name for o in options}]
+            if options and not brief:
+                shown = {o.name: o for o in self.single_calls + self._few(options)}
                 points = [
                     Point(o.name, Estimate(mean=getattr(o, measure), count=0), o.accuracy, o.models)
-                    for o in ([] if brief else options + singles)
+                    for o in shown.values()
                 ]
                 yield Plot(title, points, _METRICS[measure], up, with_frontier=True)
-        for title, options in ladders.items():
-            if options:
-                yield self._table(title, self._few(options) if brief else options, up)
+        cheap, fast = (
+            self._table(title, self._few(options) if brief and options else options, up)
+            for title, options in ladders.items()
+        )
+        yield from [cheap] if [*fast.rows] in ([], [*cheap.rows]) else [cheap, fast]
         yield self._table("One call", self.single_calls, up)
         rows = {
             f"{vote}, {level.agreement}": [
@@ -209,7 +211,7 @@ class TuneReport(Document):
     def _few(self, options: list[TuneOption]) -> list[TuneOption]:
         """Evenly spread, with both ends and the `chosen`."""
         means = [fmean(option.by_question) for option in options]
-        step = (max(means) - min(means)) / _BRIEF_ROWS if len(means) > _BRIEF_ROWS else -1
+        step = max((max(means) - min(means)) / _BRIEF_ROWS, LEAST_GAIN)
         kept = {*climb(means, step), len(options) - 1}
         return [o for at, o in enumerate(options) if at in kept or o.name == self.chosen.name]
 
