@@ -3,6 +3,7 @@
 import asyncio
 import json
 import tempfile
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import aclosing, asynccontextmanager
 from itertools import chain
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from .._types.example import Example
+from .._types.usage import Usage
 from .._util.journal import Journal, whole_lines
 from .._util.storage import (
     StrPath,
@@ -62,7 +64,23 @@ class RunFolder:
                 yield Result.model_validate(line)
 
     def latest_results(self) -> Iterator[Result]:
-        """One result for each pair of strategy and question: the last attempt."""
+        """One result for each pair of strategy and question: the last attempt.
+
+        A judge's or a flow model's request that several strategies share is booked on the first.
+        """
+        strategies = len(self.header()["config"]["strategies"])
+        booked: dict[int, list[set[str]]] = defaultdict(list)
+        for result in self._last_attempts():
+            earlier, own = booked[result.question], {}
+            for field, requests in result.measuring.items():
+                new = (u for key, u in requests.items() if not any(key in e for e in earlier))
+                own[field] = sum(new, Usage())
+            earlier.append({key for requests in result.measuring.values() for key in requests})
+            if len(earlier) == strategies:
+                del booked[result.question]
+            yield result.model_copy(update=own) if own else result
+
+    def _last_attempts(self) -> Iterator[Result]:
         # Only a result with an error is ever tried again, so only those need remembering.
         unsettled: dict[tuple[str, int], Result] = {}
         for result in self.results():

@@ -50,6 +50,8 @@ class Result(Record):
     """What the strategy would cost alone, whether its replies were bought for it or replayed."""
     flow_usage: Usage = Field(default_factory=lambda: Usage())
     judge_usage: Usage = Field(default_factory=lambda: Usage())
+    measuring: dict[str, dict[str, Usage]] = Field(default_factory=dict)
+    """The requests behind the two fields above, by their hash, since strategies share them."""
     prompts: list[list[Message]] = Field(default_factory=list)
     """Each distinct prompt that the strategy sent."""
     receipts: list[Receipt] = Field(default_factory=list)

@@ -138,12 +138,16 @@ async def _measured(
     cost_in: str | None = None,
 ) -> Result:
     """Add a metric that needs another model. If it fails, the rest still stands."""
-    with track_usage() as meter, keep_receipts(Account(trial.stand_ins)):
+    with track_usage() as meter, keep_receipts(Account(trial.stand_ins)) as account:
         try:
             result = await measure(result)
         except Exception as error:
             result = result.model_copy(update={"error": result.error or failure_behind(error)})
-    return result.model_copy(update={cost_in: full_cost(meter)}) if cost_in else result
+    if not cost_in:
+        return result
+    requests = {digest(account.prompts[r.prompt], r.slot)[:12]: r.usage for r in account.receipts}
+    measuring = result.measuring | {cost_in: requests}
+    return result.model_copy(update={cost_in: full_cost(meter), "measuring": measuring})
 
 
 def _with(result: Result, metrics: dict[str, float], **columns: Sequence[Any]) -> Result:

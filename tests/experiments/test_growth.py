@@ -316,3 +316,16 @@ async def test_a_race_draws_its_own_replies():
 async def test_a_report_without_a_folder_keeps_its_rows():
     report = await compare({"p": parallel()}, sums(2), n=3)
     assert len([*report.rows()]) == 6
+
+
+async def test_measuring_that_strategies_share_is_booked_once(tmp_path):
+    judge, flows = ScriptedLLM('{"score": 5}'), ScriptedLLM("1+1=2")
+    sampler = parallel(f"So {number}." for number in itertools.count())
+    strategies = {"two": Strategy(sampler, 2), "three": Strategy(sampler, 3)}
+    for names in ["two"], ["two", "three"]:
+        chosen = {name: strategies[name] for name in names}
+        report = await compare(chosen, sums(2), out=tmp_path, judge=judge, flow_llm=flows)
+    spent = {"judging": judge.usage, "extracting flows": flows.usage}
+    for purpose, usage in spent.items():
+        assert report.runs[0].overheads[purpose] == usage.model_copy(update={"cache_hits": 0})
+        assert usage.calls == 6
