@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from numbers import Real
 from typing import Any, Unpack
 
@@ -14,7 +15,7 @@ from .._util.describe import parts_of
 from .._util.tracing import logger, traced
 from ..errors import ConfigError, DiversekitError, check_count
 from ..llm import LLM
-from ..llm.dispatch import call_scope
+from ..llm.dispatch import call_scope, current_scope
 from ..samplers.base import DrawOptions, Sampler
 from .decision import AGREED, DECLINED, FAILED, UNSURE, Decision, failure_behind, keeping, undecided
 from .engine import BestOfN
@@ -92,12 +93,6 @@ class Cascade(SelectsMany):
         self.stages = list(stages)
         self.agreement = _shares(agreement, len(stages))
         self.sampler: Sampler = stages[0].sampler
-        # A journal knows a model by its name, which two stages may give to different ones.
-        names = [{p.model for p in parts_of(stage) if isinstance(p, LLM)} for stage in stages]
-        self._namespaces = [
-            f"stage {at}" if any(own & earlier for earlier in names[:at]) else ""
-            for at, own in enumerate(names)
-        ]
 
     def settings(self) -> dict[str, Any]:
         """What decides its results, for a record of a run."""
@@ -127,7 +122,8 @@ class Cascade(SelectsMany):
         if at < len(self.agreement):
             n = 5 if n is None else n
             stage.stop = rule = Agreement(self.agreement[at], n, stage.stop)
-        with call_scope(namespace=self._namespaces[at]), track_usage() as meter:
+        namespace = self._namespaces[at] if current_scope.get().cache else ""
+        with call_scope(namespace=namespace), track_usage() as meter:
             try:
                 decision = await stage.select(prompt, n, **options)
             except DiversekitError as error:
@@ -141,6 +137,13 @@ class Cascade(SelectsMany):
             progress = Progress(decision.tally, decision.scores, len(decision.samples), left)
             return replace(decision, stop_reason=rule.reason_for(progress))
         return decision
+
+    @cached_property
+    def _namespaces(self) -> list[str]:
+        """A journal knows a model by its name, which two stages may give to different ones."""
+        names = [{p.model for p in parts_of(stage) if isinstance(p, LLM)} for stage in self.stages]
+        reused = (any(own & earlier for earlier in names[:at]) for at, own in enumerate(names))
+        return [f"stage {at}" if is_reused else "" for at, is_reused in enumerate(reused)]
 
     def _outcome(self, tried: list[Decision]) -> Decision:
         last, decided = tried[-1], [each for each in tried if each.stop_reason != FAILED]

@@ -27,6 +27,7 @@ if __name__ == "__main__":
     parser.add_argument("data", help="the folder that holds recorded/ and benchmarks/")
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
     parser.add_argument("--questions", type=int, default=600, help="for votes")
+    parser.add_argument("--slots", type=int, default=128, help="of the server, for votes")
     parser.add_argument("--vllm", nargs=2, metavar=("MODEL", "URL"), help="for real-votes")
     options = parser.parse_args()
     os.environ["DO_NOT_TRACK"] = "1"

@@ -14,14 +14,14 @@ from diversekit import Call
 from ...fake_model import reply_to
 from ...server import Server
 
-SLOTS, MEDIAN_SECONDS = 128, 0.5
+MEDIAN_SECONDS = 0.5
 LIST_ITEMS, LIST_TOKENS = 30, 900
 
 
 @contextmanager
-def mock(votes=None):
+def mock(votes=None, slots=128):
     """The URL of a server that answers at once, replays `votes` in time, or writes "lists"."""
-    command = [sys.executable, "-m", __name__]
+    command = [sys.executable, "-m", __name__, str(slots)]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as child:
@@ -56,7 +56,7 @@ def write_lists(server):
 
 def replay(server, votes):
     """Each choice holds a slot for a log-normal time, and frees it if the client goes away."""
-    slots, asked, chance = asyncio.Semaphore(SLOTS), Counter(), random.Random(0)
+    slots, asked, chance = asyncio.Semaphore(int(sys.argv[1])), Counter(), random.Random(0)
 
     def reply(received):
         server.requests.clear()

@@ -80,18 +80,21 @@ async def table(contenders, server, questions, golds, alone):
         )
 
 
-async def main(options):
+def recorded_votes(folder, count, split="report"):
+    """The shuffled replies and the golds of `count` questions, as many from each set."""
     chance, rows = random.Random(0), []
     for name in SHUFFLES:
-        pool = questions_of(Path(options.data, "recorded"), name, "report")
-        rows += chance.choices(pool, k=options.questions // len(SHUFFLES))
+        rows += chance.choices(questions_of(folder, name, split), k=count // len(SHUFFLES))
     chance.shuffle(rows)
-    votes = [chance.sample(answers, CEILING) for answers, _ in rows]
-    golds = [gold for _, gold in rows]
+    return [chance.sample(answers, CEILING) for answers, _ in rows], [gold for _, gold in rows]
+
+
+async def main(options):
+    votes, golds = recorded_votes(Path(options.data, "recorded"), options.questions)
 
     @contextmanager
     def server():
-        with mock(votes) as url:
+        with mock(votes, options.slots) as url:
             yield "x", url
 
     reader = Recorded()
@@ -101,10 +104,10 @@ async def main(options):
         "its_hub, 8 questions at once": (lambda *at: its_hub_beta(*at, reader), 8),
         "its_hub, 32 questions at once": (lambda *at: its_hub_beta(*at, reader), 32),
     }
-    await table(contenders, server, [f"Question {i}" for i in range(len(rows))], golds, alone=9)
+    await table(contenders, server, [f"Question {i}" for i in range(len(votes))], golds, alone=9)
     full = [Counter(v for v in vote if v != UNREADABLE).most_common(1) for vote in votes]
     right = mean(bool(top) and top[0][0] == gold for top, gold in zip(full, golds, strict=True))
-    print(f"\nThe full vote of {CEILING} is right on {right:.1%} of these {len(rows)} questions.")
+    print(f"\nThe full vote of {CEILING} is right on {right:.1%} of these {len(votes)} questions.")
 
 
 async def real(options):
