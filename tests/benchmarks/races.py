@@ -20,15 +20,15 @@ from .recorded import SPLITS, load
 from .stopping import CEILING, Recorded, reading
 
 SHUFFLES = {"boinf": 4, "autotts": 32}
-SPARES = (0, 1, 2, 3, 4, 6, 10, 16)
+SPARES = (0, 2, 3, 6, 16)
 WAVES, PEER = "Waves", "its_hub"
 
 
 class Pool(dk.Transport):
     """Gives one question's recorded replies in turn, a token a second."""
 
-    def __init__(self, replies, max_n=128):
-        self.replies, self.max_n, self.tokens = iter(replies), max_n, 0
+    def __init__(self, replies):
+        self.replies, self.tokens = iter(replies), 0
 
     async def generate(self):
         (answer, tokens), started = next(self.replies), now()
@@ -51,9 +51,8 @@ def sampler_of(pool):
     return dk.ParallelSampler(dk.LLM("recorded", transport=pool, timeout=None), expect=Recorded())
 
 
-def ours(stop, max_n=128, **options):
+def ours(stop, **options):
     async def answer(pool):
-        pool.max_n = max_n
         vote = dk.SelfConsistency(sampler_of(pool), stop, **options)
         return (await vote.select("Which?", CEILING)).answer
 
@@ -72,7 +71,6 @@ CONTENDERS = {
     "Full vote": ours(None),
     PEER: its_hub_beta,
     WAVES: ours(dk.Confident()),
-    "Waves, a route without `n`": ours(dk.Confident(), max_n=1),
     **{f"`spare={k}`": ours(dk.Confident(), spare=k) for k in SPARES},
 }
 
@@ -113,7 +111,7 @@ def plot(results, path):
         points = {name: each.mean(axis=0)[1:] for name, each in by_name.items()}
         races = [points[f"`spare={k}`"] for k in SPARES]
         axes.plot(*zip(*races, strict=True), "o-", color="#0072b2", markersize=4)
-        labels = {"spare=0": races[0], "2": races[2], "6": races[5], "16": races[7]}
+        labels = {str(k or "spare=0"): point for k, point in zip(SPARES, races, strict=True)}
         for name, colour in {WAVES: "#0072b2", PEER: "#e69f00", "Full vote": "0.55"}.items():
             axes.plot(*points[name], "s", color=colour)
             labels[name] = points[name]
@@ -123,9 +121,7 @@ def plot(results, path):
         axes.set(ylabel="Wait, in replies", ylim=(0, 1.12 * points[WAVES][1]))
         axes.spines[["top", "right"]].set_visible(False)
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "races"}):
-        figure.savefig(
-            path, metadata={"Date": None, "Creator": None} if path.suffix == ".svg" else None
-        )
+        figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 
 def main():
@@ -133,7 +129,7 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--split", choices=SPLITS, default="report")
     parser.add_argument("--quick", action="store_true", help="a quarter of the shuffles")
-    parser.add_argument("--plot", type=Path, nargs="*", default=())
+    parser.add_argument("--plot", type=Path)
     options, results = parser.parse_args(), {}
     for source, shuffles in SHUFFLES.items():
         rows, by_name = load(options.folder, source, options.split), results.setdefault(source, {})
@@ -145,8 +141,8 @@ def main():
             right, tokens, wait = each.mean(axis=0)
             gaps = " | ".join(difference(each[:, 0], by_name[to][:, 0]) for to in (PEER, WAVES))
             print(f"| {name} | {right:.1f} | {tokens:.1f} | {wait:.2f} | {gaps} |", flush=True)
-    for path in options.plot:
-        plot(results, path)
+    if options.plot:
+        plot(results, options.plot)
 
 
 if __name__ == "__main__":
