@@ -1,3 +1,4 @@
+import asyncio
 import json
 import logging
 import subprocess
@@ -10,7 +11,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from diversekit import AuthError, NumberAnswer, ParallelSampler, SelfConsistency
+from diversekit import AuthError, Cascade, NumberAnswer, ParallelSampler, SelfConsistency
 from diversekit._util.tracing import CONTENT, CONTENT_VARIABLE
 from diversekit.cli import main
 from diversekit.testing import ScriptedLLM
@@ -62,6 +63,20 @@ async def test_a_vote_is_a_tree_of_spans_with_its_drops_and_its_tally(server, sp
     assert [event.attributes["cause"] for event in drawing.events] == ["cut_off"]
     assert selection.attributes["diversekit.tally.votes"] == (2, 1)
     assert selection.attributes["diversekit.cost_usd"] == decision.usage.cost
+
+
+async def test_a_cascade_holds_its_stages_and_a_race_marks_its_losers(spans):
+    async def cheap(call):
+        return str(call.draw[2]) if call.draw[2] else await asyncio.Future()
+
+    first = SelfConsistency(ParallelSampler(ScriptedLLM(cheap)), n=3, spare=1)
+    await Cascade([first, SelfConsistency(ParallelSampler(ScriptedLLM("7")), n=1)]).select(QUESTION)
+    *_, cascade = spans()
+    stages = [span for span in spans() if span.parent == cascade.context]
+    assert [span.attributes["diversekit.stop_reason"] for span in stages] == ["unsure", "ceiling"]
+    assert cascade.attributes["diversekit.stage"] == 1
+    [loser] = [span for span in spans() if "diversekit.cancelled" in span.attributes]
+    assert loser.name == "chat scripted"
 
 
 async def test_content_is_left_out_unless_it_is_asked_for(server, spans, caplog, monkeypatch):

@@ -104,12 +104,14 @@ class Vote:
         try:
             decision = await selector.select(prompt, [*self.sizes, _DEFAULT_N][0], seed=seed)
         except FatalError:
-            if steps[-1].error is None:
+            if steps[-1].error is None or steps[-1].replies:
                 raise
-        else:
-            winner = steps[answered(decision).stage or 0].replies[decision.best.slot]
-            return winner, [r for step in steps for r in step.replies.values()], summarize(decision)
-        raise steps[-1].error  # The host's retries and fallbacks know only its own errors.
+        # The host's retries and fallbacks know only its own errors. They also serve an agent
+        # better than the unsure reply of an earlier stage would.
+        if steps[-1].error and not steps[-1].replies:
+            raise steps[-1].error
+        winner = steps[answered(decision).stage or 0].replies[decision.best.slot]
+        return winner, [r for step in steps for r in step.replies.values()], summarize(decision)
 
 
 def _sizes_of(selector: BestOfN | Cascade, models: int, alone: bool) -> list[int]:

@@ -132,7 +132,8 @@ def main():
     parser.add_argument("--plot", type=Path)
     options, results = parser.parse_args(), {}
     for source, shuffles in SHUFFLES.items():
-        rows, by_name = load(options.folder, source, options.split), results.setdefault(source, {})
+        rows = [row for row in load(options.folder, source, options.split) if any(row["tokens"])]
+        by_name = results[source] = {}
         print(f"\n{source}, {len(rows)} questions\n")
         print("| | Right % | Tokens | Wait | Points on its_hub | On waves |\n" + "|---" * 6 + "|")
         for name, contender in CONTENDERS.items():

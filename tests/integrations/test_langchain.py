@@ -251,6 +251,12 @@ async def test_a_cascade_gives_structured_output_though_its_cheap_model_fails(se
     assert await model.ainvoke(QUESTION) == Place(city="Lyon", days=2)
 
 
+async def test_an_agent_gets_the_strong_models_error_in_place_of_an_unsure_reply(server, chat):
+    server.faults(None, None, Refusal(401))
+    with pytest.raises(openai.AuthenticationError):
+        await VotingChatModel([chat(), chat()]).ainvoke(QUESTION)
+
+
 async def test_a_step_that_is_declined_runs_no_tool(server, chat, shop):
     hesitant(server)
     with pytest.raises(DeclinedError) as raised:
