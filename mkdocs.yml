@@ -57,6 +57,7 @@ nav:
       - answers.md
       - selection.md
       - stopping.md
+      - cascades.md
       - ddprompt.md
   - Agents:
       - Overview: agents/index.md
@@ -87,6 +88,8 @@ nav:
       - benchmarks/repeats.md
       - benchmarks/reading.md
       - benchmarks/stopping.md
+      - benchmarks/races.md
+      - benchmarks/cascades.md
       - benchmarks/speed.md
       - benchmarks/many.md
       - benchmarks/tickets.md

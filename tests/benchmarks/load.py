@@ -22,10 +22,8 @@ from .speed.votes import recorded_votes
 CONTENDERS = {
     "its_hub, 1 question at once": (its_hub_beta, 1),
     "its_hub, 8 at once": (its_hub_beta, 8),
-    "its_hub, 32 at once": (its_hub_beta, 32),
     "`Confident()`": (ours(dk.Confident()), 128),
     "`Confident()`, `spare=2`": (ours(dk.Confident(), spare=2), 128),
-    "`Confident(25)`": (ours(dk.Confident(25)), 128),
 }
 
 
