@@ -112,7 +112,7 @@ class Dispatcher:
         finally:
             self.sending.discard(task)
         self._has_answered = True
-        bill.seconds = asyncio.get_running_loop().time() - start
+        bill.seconds = asyncio.get_running_loop().time() - (completion.sent_at or start)
         self._write_bill(bill, completion)
         if call.n == 1 and not completion.replies:
             raise TransientError(f"{self.model} answered without any choice.")

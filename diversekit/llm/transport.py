@@ -116,6 +116,8 @@ class Completion:
     """Dollars, where the provider's figure is more exact than `Transport.price`."""
     reasoning_tokens: int = 0
     cached_tokens: int = 0
+    sent_at: float | None = None
+    """The event loop's time when the request left, if the transport had work to do before that."""
 
 
 class Transport(ABC):

@@ -1,3 +1,4 @@
+import asyncio
 import itertools
 import json
 import sqlite3
@@ -8,7 +9,8 @@ import pytest
 from diversekit import EnumerationSampler, ParallelSampler, Reply, StorageError, Usage, track_usage
 from diversekit.llm.cache import ReplyCache
 from diversekit.llm.dispatch import call_scope
-from diversekit.llm.receipts import Cost, split, usage_of
+from diversekit.llm.litellm.route import load_litellm
+from diversekit.llm.receipts import Account, Cost, keep_receipts, split, usage_of
 from diversekit.testing import ScriptedLLM
 
 
@@ -180,3 +182,21 @@ async def test_version_1_booked_a_request_on_its_first_choice(path):
         with track_usage() as meter:
             await ParallelSampler(ScriptedLLM([], cache=path)).sample("Name a bird.", n)
         assert meter.replayed == Usage(calls=1, input_tokens=3, output_tokens=2 * n)
+
+
+async def test_a_replys_time_leaves_out_what_litellm_does_before_sending(server, monkeypatch):
+    loop, skipped = asyncio.get_running_loop(), []
+    monkeypatch.setattr(loop, "time", lambda real=loop.time: real() + sum(skipped))
+
+    send = load_litellm().acompletion
+
+    async def slow_start(**arguments):
+        skipped.append(300)
+        return await send(**arguments)
+
+    monkeypatch.setattr(load_litellm(), "acompletion", slow_start)
+    async with server.llm(timeout=None) as llm:
+        with keep_receipts(Account()) as account:
+            await llm.complete("Hi")
+    assert skipped == [300]
+    assert 0 < account.seconds < 300

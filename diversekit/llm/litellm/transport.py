@@ -120,8 +120,12 @@ class LiteLLMTransport(Transport):
             result = await self._route.litellm.acompletion(**arguments)
             if arguments.get("stream"):
                 events = next(filter(_is_openai_stream, responses[-1:]), None)
-                return await StreamReader(call, self._route).read(result, events)
-            return read_response(result)
+                completion = await StreamReader(call, self._route).read(result, events)
+            else:
+                completion = read_response(result)
+            # Before its first request LiteLLM imports modules, which is not the model's time.
+            sent_at = responses[-1].request.extensions.get("sent_at") if responses else None
+            return replace(completion, sent_at=sent_at)
         finally:
             _responses.reset(keeping)
 
@@ -188,7 +192,7 @@ class Connections:
 
         provider, bases = self._route.provider, self._endpoint.api_bases
         hooks = {
-            "request": [_limit_connect_time],
+            "request": [_limit_connect_time, _note_time],
             "response": [_keep, partial(_in_turn, asyncio.Lock())],
         }
         handler = AsyncHTTPHandler(event_hooks=hooks)
@@ -215,6 +219,10 @@ async def _close_at_end(making: Awaitable[Any]) -> AsyncGenerator[None, None]:
 
 async def _limit_connect_time(request: Any) -> None:
     request.extensions["timeout"] = {**request.extensions["timeout"], "connect": _CONNECT_SECONDS}
+
+
+async def _note_time(request: Any) -> None:
+    request.extensions["sent_at"] = asyncio.get_running_loop().time()
 
 
 async def _keep(response: Any) -> None:
