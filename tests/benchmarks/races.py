@@ -116,9 +116,13 @@ def plot(results, path):
             axes.plot(*points[name], "s", color=colour)
             labels[name] = points[name]
         for name, point in labels.items():
-            axes.annotate(name, point, (6, 4), textcoords="offset points")
+            axes.annotate(
+                name, point, (6, -8 if name == "spare=0" else 3), textcoords="offset points"
+            )
         axes.set(title=source, xlabel="Tokens, in replies", xlim=(0, 50))
-        axes.set(ylabel="Wait, in replies", ylim=(0, 1.12 * points[WAVES][1]))
+        axes.set(
+            ylabel="Wait, in replies", ylim=(0, 1.12 * max(wait for _, wait in points.values()))
+        )
         axes.spines[["top", "right"]].set_visible(False)
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "races"}):
         figure.savefig(path, metadata={"Date": None, "Creator": None})
