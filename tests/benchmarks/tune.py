@@ -77,23 +77,23 @@ async def measure(selector, examples, strong_rows):
 
 async def one_split(rows, cheap, strong, seed):
     models, examples = pair_of(rows, cheap, strong, seed)
-    random.Random(seed).shuffle(examples)
-    seen, unseen = examples[::2], examples[1::2]
+    # Luck in one half is bad luck in the other, so each half of a split has its turn.
+    random.Random(f"{cheap} {strong} {seed // 2}").shuffle(examples)
+    seen, unseen = examples[seed % 2 :: 2], examples[1 - seed % 2 :: 2]
     report = await tune(models, seen, expect=Recorded())
     single = report.single_calls[1]
     try:
         cheapest = report.cheapest(accuracy=single.accuracy.mean - 0.01)
     except ConfigError:
         cheapest = report.best()
-    aims = {f"best for {share}": report.best(usd=share * single.usd) for share in (0.5, 0.4)}
     measured = {}
-    for aim, selector in (aims | {"cheapest": cheapest}).items():
+    for aim, selector in {"best": report.best(usd=single.usd / 2), "cheapest": cheapest}.items():
         if (name := report[selector].name) not in measured:
             measured[name] = await measure(selector, unseen, rows[strong])
         accuracy, gain, cost = measured[name]
         promised = 100 * (report[selector].accuracy.mean - single.accuracy.mean)
         figures = f"{accuracy:.1f}%, {gain:+.1f} points ({promised:+.1f} promised), {cost:.2f}"
-        print(f"{aim}, {strong}, split {seed}, {len(unseen)}: {figures}: {name}", flush=True)
+        print(f"{aim}, {strong}, half {seed}, {len(unseen)}: {figures}: {name}", flush=True)
         yield aim, (gain, promised, cost)
 
 
@@ -108,7 +108,7 @@ def summary(results):
 
 async def held_out(rows, splits):
     results = defaultdict(lambda: defaultdict(list))
-    for strong, cheap, seed in product(STRONG, CHEAP, range(splits)):
+    for strong, cheap, seed in product(STRONG, CHEAP, range(2 * splits)):
         async for aim, figures in one_split(rows, cheap, strong, seed):
             results[aim][f"{cheap}, {strong}"].append(figures)
     for aim, pairs in results.items():
@@ -132,7 +132,7 @@ async def speed(rows, questions, pool):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--splits", type=int, default=5)
+    parser.add_argument("--splits", type=int, default=4)
     parser.add_argument("--speed", action="store_true", help="time the replay instead")
     parser.add_argument("--questions", type=int, default=1000, help="for --speed")
     parser.add_argument("--pool", type=int, default=16, help="for --speed")

@@ -35,6 +35,8 @@ from diversekit.experiments.tuning.replay import Outcome, Replay
 from diversekit.selection.cascade import Agreement
 from diversekit.testing import ScriptedLLM
 
+from ..llm.test_batch import service  # noqa: F401
+
 NUMBER = NumberAnswer()
 
 
@@ -270,6 +272,17 @@ async def test_cut_off_replies_are_paid_for_and_a_question_without_any_other_is_
     assert single.accuracy.mean == 0.75
     assert single.tokens == pytest.approx(llm.usage.total_tokens / 8)
     assert "were cut off" in report.notes[0]
+
+
+async def test_a_batch_model_has_half_the_price_and_votes_in_one_round(service):  # noqa: F811
+    luck = random.Random(0)
+    service.reply = lambda body: f"So {luck.choice([1, 1, 1, 2, 3])}."
+    async with service.llm("anthropic", usd_per_million=(2, 2)) as llm:
+        report = await tune(llm, questions(8), pool=4)
+    assert [1e6 * o.usd / o.tokens for o in report.frontier] == pytest.approx(
+        [1] * len(report.frontier)
+    )
+    assert {option.selector.stop for option in report.frontier} == {None}
 
 
 async def test_models_are_named_by_what_tells_them_apart():
