@@ -88,6 +88,7 @@ nav:
       - benchmarks/repeats.md
       - benchmarks/reading.md
       - benchmarks/stopping.md
+      - benchmarks/tuning.md
       - benchmarks/races.md
       - benchmarks/cascades.md
       - benchmarks/speed.md
