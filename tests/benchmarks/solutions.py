@@ -26,7 +26,9 @@ from diversekit import (
 )
 from diversekit.experiments.data import load_examples
 from diversekit.experiments.presets.asking import paper_strategies
-from diversekit.metrics import bootstrap, computation_flow_diversity, lexical_diversity
+from diversekit.metrics import computation_flow_diversity, lexical_diversity
+
+from .tables import print_table
 
 N = 5
 EXPECT = NumberAnswer()
@@ -53,7 +55,7 @@ def draw(method, llm, question, options):
 async def measure(method, example, options, tokenizer, flow_llm):
     # One request at a time for each question lets the server reuse the question's prefix.
     settings = {"max_tokens": options.max_tokens, "max_concurrency": 1, "timeout": None}
-    settings |= {"chat_template_kwargs": {"enable_thinking": False}, **PAPER_DECODING}
+    settings |= {"thinking": False, **PAPER_DECODING}
     async with LLM(
         options.model, api_base=options.api_base, cache=options.cache, **settings
     ) as llm:
@@ -88,14 +90,6 @@ async def measure(method, example, options, tokenizer, flow_llm):
     return figures
 
 
-def table_row(name, sets, baseline=None):
-    cells = []
-    for figure in sets[0]:
-        estimate = bootstrap([s[figure] for s in sets], baseline and [s[figure] for s in baseline])
-        cells.append(f"{estimate.mean:.1f} [{estimate.low:.1f}, {estimate.high:.1f}]")
-    return f"| {name} | {' | '.join(cells)} |"
-
-
 async def main(options):
     from tokenizers import Tokenizer
 
@@ -111,7 +105,7 @@ async def main(options):
         timeout=None,
         temperature=0,
         max_tokens=256,
-        chat_template_kwargs={"enable_thinking": False},
+        thinking=False,
     )
     room = asyncio.Semaphore(options.concurrency)
 
@@ -120,12 +114,7 @@ async def main(options):
             return await measure(method, example, options, tokenizer, flow_llm)
 
     runs = {m: asyncio.gather(*(in_turn(m, e) for e in examples)) for m in options.methods}
-    baseline = await runs[options.methods[0]]
-    print(f"| Method | {' | '.join(baseline[0])} |\n|---|{'---|' * len(baseline[0])}")
-    for method, run in runs.items():
-        print(table_row(method, sets := await run), flush=True)
-        if sets is not baseline:
-            print(table_row("difference", sets, baseline), flush=True)
+    print_table({method: await run for method, run in runs.items()})
 
 
 def parse_arguments():
