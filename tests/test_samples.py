@@ -149,3 +149,10 @@ async def test_a_write_that_fails_ends_the_spending(path, monkeypatch):
     with pytest.raises(StorageError, match="No space"):
         await sample_to_file(ParallelSampler(llm), "Hi", path, n=2)
     assert Samples.load(path).texts == ["first"]
+
+
+def test_a_file_that_is_replaced_keeps_its_permissions(tmp_path):
+    (path := tmp_path / "set.jsonl").touch(0o600)
+    before = path.stat().st_mode
+    Samples([Candidate(text="a")]).save(path)
+    assert path.stat().st_mode == before

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sqlite3
 import uuid
 from collections.abc import Iterable, Iterator
@@ -47,6 +48,8 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("wb") as file:
+                if target.exists():  # A private file stays private.
+                    shutil.copymode(target, draft)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
