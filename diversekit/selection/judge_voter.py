@@ -103,7 +103,8 @@ class JudgeVoter(Voter):
             return [0], ""
         task = shown_task(messages := as_messages(ballot.prompt))
         code, numbers = code_for(task, *texts)[:8], [*range(1, len(texts) + 1)]
-        responses = (tagged(f"response-{i}-{code}", text) for i, text in enumerate(texts, 1))
+        # With its number inside the tag, a judge copies the code each time that it names one.
+        responses = (f"Response {i}:\n{tagged(f'text-{code}', t)}" for i, t in enumerate(texts, 1))
         material = [tagged(f"task-{code}", task), *responses, "Compare the responses."]
         prompt = brief(_INSTRUCTIONS.format(rubric=self.rubric), "\n\n".join(material), messages)
         best = {"type": "array", "items": {"type": "integer", "enum": numbers}, "minItems": 1}
