@@ -32,7 +32,28 @@ _DEFAULT_EMBEDDER = {
 }
 
 # Built-in prompts that have been reworded since, and that counted as part of a job.
-_PAPER_LIST = """\
+PAPER_ONE = """\
+Work through this problem and write one solution.
+
+Problem: {question}
+
+Put the whole solution between <Solution> and </Solution>. Give your reasoning first, and close \
+with "The answer is" and the final answer."""
+
+PAPER_ANOTHER = """\
+Below are a problem and the solutions written so far. Work through the problem and write one more \
+solution. It may reach the same answer, but it has to differ from all of them.
+
+Problem: {question}
+
+Solutions so far:
+
+{seen}
+
+Reply in this form and add nothing else:
+<New Solution> [reasoning] The answer is [answer]. </New Solution>"""
+
+PAPER_LIST = """\
 Work through this problem and write several solutions that differ from one another.
 
 Problem: {question}
@@ -93,5 +114,8 @@ def _built_in_then(value: Any) -> dict[str, Any]:
         kept = _ATTRIBUTES["Template"].split()
         then = {"type": "Template"} | {name: getattr(paper, name) for name in kept}
         is_list = any(kind.__name__ == "EnumerationSampler" for kind in type(value).__mro__)
-        return {"style": then | {"text": _PAPER_LIST} if is_list else then}
+        wording = {"text": PAPER_LIST if is_list else PAPER_ONE}
+        if paper.first:
+            wording = {"text": PAPER_ANOTHER, "first": PAPER_ONE}
+        return {"style": then | wording}
     return {}

@@ -4,6 +4,7 @@ Results are derived from replies, so a changed strategy is simply run again. It 
 the folder wherever its requests are the same as before.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -11,16 +12,23 @@ from functools import cached_property
 from typing import Any
 
 from .._types.example import Example
-from .._types.messages import Message, append_to_question
+from .._types.messages import Message, append_to_question, rewrite_question
+from .._util import version_1
 from .._util.describe import describe, parts_of
 from .._util.digest import digest
 from .._util.journal import described, first_change
 from ..llm import LLM
 from ..llm.litellm.transport import LiteLLMTransport
 from ..llm.local.transport import LocalTransport
+from ..samplers.styles.paper import PAPER_ENUMERATION, PAPER_ITERATIVE, PAPER_PARALLEL
 from .experiment import Experiment, Strategy
 
 _CAPS = ("max_tokens", "max_completion_tokens")
+_REWORDED = (
+    (PAPER_PARALLEL, version_1.PAPER_ONE),
+    (PAPER_ENUMERATION, version_1.PAPER_LIST),
+    (PAPER_ITERATIVE, version_1.PAPER_ANOTHER),
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,8 @@ class StandIns:
     """What former answer formats added to the question."""
     instruction: str | None = None
     """What the strategy's format adds now."""
+    from_version_1: bool = False
+    """Whether release 0.1.0, which worded the paper's prompts otherwise, began the folder."""
 
     def __call__(
         self, prompt: list[Message], params: Mapping[str, Any]
@@ -40,8 +50,11 @@ class StandIns:
         name = next((name for name in _CAPS if name in params), _CAPS[0])
         lower = [{**params, name: cap} for cap in self.caps if cap < params.get(name, cap + 1)]
         yield from ((prompt, each) for each in lower)
-        for former in self.instructions:
-            if (worded := self._with(former, prompt)) != prompt:
+        wordings = [self._with(former, prompt) for former in self.instructions]
+        if self.from_version_1:
+            wordings.append(rewrite_question(prompt, _in_former_words))
+        for worded in wordings:
+            if worded != prompt:
                 yield from ((worded, each) for each in (params, *lower))
 
     def _with(self, former: str, prompt: list[Message]) -> list[Message]:
@@ -53,6 +66,15 @@ class StandIns:
             else message
             for message in prompt
         ]
+
+
+def _in_former_words(text: str) -> str:
+    for style, former in _REWORDED:
+        pieces = [re.split(r"\{\w+\}", each) for each in (style.text, former)]
+        if text.startswith(pieces[0][0]):
+            for now, then in zip(*pieces, strict=True):
+                text = text.replace(now, then, 1)
+    return text
 
 
 @dataclass(frozen=True)
@@ -104,6 +126,7 @@ class Plan:
         self._former = StandIns(
             tuple(sorted({*self._seen["caps"]} - caps, reverse=True)),
             tuple(sorted({*self._seen["instructions"]} - instructions)),
+            from_version_1=bool(self._positions),
         )
         self._seen = {
             "caps": sorted({*self._seen["caps"], *caps}),

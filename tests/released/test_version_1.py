@@ -81,7 +81,7 @@ async def test_a_file_still_refuses_another_job(files, model, name, change):
 @pytest.mark.parametrize("name", jobs.KILLED)
 async def test_a_finished_job_buys_nothing(files, model, name):
     result = await jobs.KILLED[name][0](model, files / "finished" / name)
-    reworded = name == "cache"  # Of its calls, the paper's list now has another prompt.
+    reworded = 3 * (name == "cache")  # Three of its calls are in the paper's style, since reworded.
     assert (model.replies, getattr(result, "exit_code", 0)) == (reworded, 0)
 
 
@@ -90,6 +90,7 @@ async def test_a_killed_job_buys_only_the_rest(files, model, name):
     job, bought = jobs.KILLED[name]
     whole = json.loads((files / "finished/replies.json").read_text())[name]
     whole -= 4 * (name == "training")  # Its run had not begun, so its strategies share replies.
+    bought -= name == "cache"  # One of its replies is to a prompt that has been reworded.
     for _ in range(2):  # The second time, from the files as today's code left them.
         result = await job(model, files / "killed" / name)
         assert (model.replies, getattr(result, "complete", True)) == (whole - bought, True)

@@ -8,12 +8,12 @@ from functools import partial
 from .template import Template
 
 _ONE = """\
-Work through this problem and write one solution.
+Reason through the problem below, and give a solution to it.
 
 Problem: {question}
 
-Put the whole solution between <Solution> and </Solution>. Give your reasoning first, and close \
-with "The answer is" and the final answer."""
+Your reasoning and your answer have to be wrapped in this format: <Solution> ...your reasoning... \
+The answer is [number]. </Solution>"""
 
 _MANY = """\
 Reason through the problem below, and give multiple different solutions to it.
@@ -26,8 +26,8 @@ Follow this format exactly, with no other text:
 <Solution N> [Your reasoning here] The answer is [Answer N]. </Solution N>"""
 
 _ANOTHER = """\
-Below are a problem and the solutions written so far. Work through the problem and write one more \
-solution. It may reach the same answer, but it has to differ from all of them.
+Below are a problem and some solutions. Reason through it, and give a new solution. Its answer may \
+be the same, but the solution must be different from those that you are given.
 
 Problem: {question}
 
@@ -35,8 +35,8 @@ Solutions so far:
 
 {seen}
 
-Reply in this form and add nothing else:
-<New Solution> [reasoning] The answer is [answer]. </New Solution>"""
+Follow this format exactly, with no other text:
+<New Solution> [Your reasoning here]. The answer is [answer]. </New Solution>"""
 
 paper_template = partial(Template, needs_tag=True, keep_repeats=True)
 """Any wording under the paper's rules: every tagged solution counts, and nothing else does."""
