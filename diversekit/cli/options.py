@@ -105,7 +105,7 @@ selector_option = click.option(
     "--selector",
     "saved",
     metavar="FILE",
-    help="Vote as `diversekit tune` saved it. A -m then only gives its model an address and a key.",
+    help="Vote as `diversekit tune` saved it. A -m then gives its model an address, key and price.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 

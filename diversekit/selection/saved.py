@@ -7,6 +7,7 @@ from keyword import iskeyword
 from typing import Any, TypeAlias
 
 from .._util.describe import secrets_in
+from .._util.export import plain
 from .._util.storage import StrPath, read_document, write_document
 from ..answers import SchemaAnswer
 from ..answers.format import AnswerFormatLike
@@ -50,26 +51,31 @@ def load_selector(
 
     Args:
         path: The file.
-        models: Each stands in for the saved model of its name, with its own address, key and
-            limits. The saved parameters, such as `temperature`, still hold.
+        models: Each stands in for the saved model of its name, with its own address, key,
+            price and limits. The saved parameters, such as `temperature`, still hold. Of several
+            with one name, the one that is most like the saved model is taken.
         expect: Replaces the saved answer format. A format of your own has to be given again.
         **options: For each of the other models, as for `LLM`, such as `budget` or `cache`.
             A generation parameter here replaces the saved one, for every model.
     """
-    document, given = read_document(path, "selector", _VERSION), {m.model: m for m in models}
-    unused = set(given)
+    document, given = read_document(path, "selector", _VERSION), [*models]
+    unused = {llm.model for llm in given}
 
-    def model(name: str, route: Any, params: Any, lacks: Any) -> LLM:
-        unused.discard(name)
-        if lacks and name not in given:
+    def model(saved: Blueprint) -> LLM:
+        def likeness(llm: LLM) -> int:
+            return sum(saved.get(k) == v for k, v in plain(_model_blueprint(llm)).items())
+
+        unused.discard(name := saved["model"])
+        namesakes = [llm for llm in given if llm.model == name]
+        if (lacks := saved.get("lacks")) and not namesakes:
             raise ConfigError(
                 f"{path} does not hold the {', '.join(lacks)} of {name}, which could be code or "
                 f"a key. Pass that model in models, or with --model."
             )
-        route = {key: route[key] for key in route.keys() & {"api_base", "usd_per_million", "batch"}}
+        route = {key: saved[key] for key in saved.keys() & {"api_base", "usd_per_million", "batch"}}
         fresh = LLM(name, **route | options)
-        llm = copy.copy(given.get(name, fresh))
-        llm.params = llm.params | checked_params(params) | fresh.params
+        llm = copy.copy(max(namesakes, key=likeness, default=fresh))
+        llm.params = llm.params | checked_params(saved["params"]) | fresh.params
         return llm
 
     def build(part: Any, role: str) -> Any:
@@ -80,7 +86,7 @@ def load_selector(
         if part is None or isinstance(part, list):
             return part and [build(stage, role) for stage in part]
         if role == "llm":
-            return model(part["model"], part, part["params"], part.get("lacks"))
+            return model(part)
         arguments = {k: build(v, k) if k in _NESTED else v for k, v in part.items()}
         return _CLASSES[arguments.pop("type")](**arguments)
 
@@ -121,6 +127,8 @@ def blueprint_of(part: Any, role: str = "selector") -> Any:
 
 def _model_blueprint(llm: LLM) -> Blueprint:
     route = {name: value for name, value in llm.route.items() if value is not ...}
+    if "?" in str(route.get("api_base")):  # A query may hold a key, under any name.
+        del route["api_base"]
     if isinstance(bases := route.get("api_base"), list | tuple) and len(bases) == 1:
         route["api_base"] = bases[0]
     params = {name: v for name, v in llm.params.items() if not any(secrets_in({name: v}))}
@@ -167,6 +175,7 @@ def as_python(selector: SelfConsistency | Cascade) -> str:
         own = dict(part)
         if role == "llm":
             lacks = f"  # Add its {', '.join(own.pop('lacks'))}." if "lacks" in own else ""
+            lacks = lacks.encode("unicode_escape").decode()  # No name may end the comment.
             model, params = repr(own.pop("model")), own.pop("params")
             named = {key: repr(value) for key, value in (own | params).items()}
             return assign("llm", call("LLM", [model], named) + lacks)

@@ -97,6 +97,7 @@ async def test_a_given_model_answers_with_the_saved_parameters_and_n(path):
         {"extra_headers": {"Authorization": KEY}},
         {"extra_body": {"anything": KEY}},
         {"api_base": f"http://me:{KEY}@127.0.0.1:9/v1"},
+        {"api_base": f"http://127.0.0.1:9/v1?api-key={KEY}"},
     ],
 )
 def test_what_may_be_a_key_is_left_out_and_asked_for(own, path):
@@ -107,6 +108,19 @@ def test_what_may_be_a_key_is_left_out_and_asked_for(own, path):
     with pytest.raises(ConfigError, match=f"does not hold the {name} of openai/a"):
         load_selector(path)
     assert load_selector(path, [llm]).sampler.llm.params == llm.params
+
+
+def test_each_stage_takes_its_own_of_two_models_with_one_name(path):
+    llms = [ScriptedLLM(""), ScriptedLLM("", reasoning_effort="high")]
+    save_selector(Cascade([*map(vote, llms)]), path)
+    for stage, llm in zip(load_selector(path, llms).stages, llms, strict=True):
+        assert stage.sampler.llm.calls is llm.calls
+        assert stage.sampler.llm.params == llm.params
+
+
+def test_a_parameters_name_stays_within_the_comment():
+    exec(as_python(vote(LLM("openai/a", **{"x\nescaped = 1 #": "text"}))), made := {})
+    assert "escaped" not in made
 
 
 def test_a_format_of_your_own_is_given_again(path):
