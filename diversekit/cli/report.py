@@ -1,11 +1,17 @@
-"""`diversekit report`."""
+"""`diversekit report`, and how `run` and `tune` show their progress and their reports."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
 
+from .._types.usage import Meter, track_usage
+from ..errors import DiversekitError
+from ..experiments import RunProgress
 from ..experiments.report import FORMATS, Report
 from ..experiments.report.document import Document
+from .output import note, printable, progress
 
 _FILE = click.Path(dir_okay=False)
 
@@ -54,6 +60,31 @@ def show(report: Document) -> None:
 
     console = Console()
     if console.is_terminal:
-        console.print(report)
+        console.print(report, crop=False)
     else:
         click.echo(str(report))
+
+
+@contextmanager
+def following(folder: Path) -> Iterator[tuple[Callable[[str, RunProgress], None], Meter]]:
+    """A bar that is told each stage's progress, and a meter of what the block spends."""
+    with progress("Running") as update, track_usage() as meter:
+
+        def follow(stage: str, state: RunProgress) -> None:
+            label = f"{stage}, {state.failed:,} failed" if state.failed else stage
+            update(state.done + state.failed, meter.usage, state.total, label=printable(label))
+
+        try:
+            yield follow, meter
+        except (DiversekitError, KeyboardInterrupt):
+            if meter.usage.total_tokens:
+                note(f"Spent {meter.usage}. The replies are in {folder}; the same command resumes.")
+            raise
+
+
+def conclude(report: Document, folder: Path, meter: Meter, as_json: bool) -> None:
+    if as_json:
+        click.echo(report.render("json"), nl=False)
+    else:
+        show(report)
+    note(f"Spent {meter.usage}. See {folder / 'report.html'}")

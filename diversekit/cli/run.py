@@ -9,13 +9,11 @@ from typing import Any, get_args
 import click
 
 from .._cluster import on_ray
-from .._types.usage import track_usage
 from .._util.storage import read_text
 from ..ddprompt import TriggerRouter
 from ..ddprompt.router_file import Procedure
 from ..embeddings.local import as_embedder
-from ..errors import DiversekitError
-from ..experiments import Report, RunProgress
+from ..experiments import Report
 from ..experiments.data import load_training
 from ..experiments.presets import PRESETS, Recipe, Suite, load_task
 from ..experiments.presets.recipe import with_params
@@ -26,8 +24,8 @@ from ..selection import JudgeScorer
 from ..selection.judging import DEFAULT_RUBRIC
 from .dry_run import as_data, quietly, show_counts
 from .options import data_options, dry_run_option, json_option, models_options, seed_option
-from .output import note, print_json, printable, progress
-from .report import show
+from .output import note, print_json
+from .report import conclude, following
 
 FLOW_KEY_VARIABLE = "DIVERSEKIT_FLOW_API_KEY"
 JUDGE_KEY_VARIABLE = "DIVERSEKIT_JUDGE_API_KEY"
@@ -144,7 +142,8 @@ def run(
         templates=dict(map(_read_template, template)),
         **choices,
     )
-    suite = Suite(preset, recipe, [task.with_system(system) for task in tasks], llms[1:])
+    tasks = [replace(task, test=task.test.with_system(system)) for task in tasks]
+    suite = Suite(preset, recipe, tasks, llms[1:])
     if dry_run:
         _count(suite, as_json)
         return
@@ -195,24 +194,10 @@ def _run(suite: Suite, out: Path, concurrency: int, ray: str | None, as_json: bo
         async with on_ray(ray):
             return await suite.run(out, concurrency)
 
-    with progress("Running") as update, track_usage() as meter:
-
-        def follow(stage: str, state: RunProgress) -> None:
-            label = f"{stage}, {state.failed:,} failed" if state.failed else stage
-            update(state.done + state.failed, meter.usage, state.total, label=printable(label))
-
+    with following(out) as (follow, meter):
         suite = replace(suite, recipe=replace(suite.recipe, on_progress=follow))
-        try:
-            report = asyncio.run(run_suite())
-        except (DiversekitError, KeyboardInterrupt):
-            if meter.usage.total_tokens:
-                note(f"Spent {meter.usage}. The replies are in {out}; the same command resumes.")
-            raise
-    if as_json:
-        click.echo(report.render("json"), nl=False)
-    else:
-        show(report)
-    note(f"Spent {meter.usage}. See {out / 'report.html'}")
+        report = asyncio.run(run_suite())
+    conclude(report, out, meter, as_json)
     if report.stopped or not report.complete:
         raise SystemExit(1)
 

@@ -7,8 +7,7 @@ from typing import Any
 import click
 
 from .. import experiments
-from .._types.usage import track_usage
-from ..errors import ConfigError, DiversekitError
+from ..errors import ConfigError
 from ..experiments import RunProgress, count_tune_calls, load_examples
 from ..experiments.runner import DEFAULT_CONCURRENCY
 from ..experiments.tuning.run import DEFAULT_POOL
@@ -16,8 +15,8 @@ from ..llm import LLM
 from ..selection import save_selector
 from .dry_run import as_data, quietly, show_counts
 from .options import data_options, dry_run_option, json_option, models_options, seed_option
-from .output import note, print_json, progress
-from .report import show
+from .output import note, print_json
+from .report import conclude, following
 
 _COUNT, _AMOUNT = click.IntRange(min=1), click.FloatRange(min=0)
 
@@ -67,10 +66,8 @@ def tune(
         raise click.UsageError(
             "Give --accuracy for the cheapest, or --usd or --tokens for the best."
         )
-    examples = load_examples(data, **reading)
-    examples = examples.sample(limit, seed=running["seed"] or 0) if limit else examples
-    if system:
-        examples = examples.like(e.model_copy(update={"system": system}) for e in examples)
+    seed = running["seed"] or 0
+    examples = load_examples(data, limit=limit, seed=seed, **reading).with_system(system)
     if dry_run:
         counts = quietly(count_tune_calls(llms, examples, pool=pool))
         if as_json:
@@ -79,24 +76,14 @@ def tune(
             show_counts(counts)
         return
     folder = Path(out or Path("runs", f"tune-{examples.name}"))
-    with progress("Drawing") as update, track_usage() as meter:
+    with following(folder) as (follow, meter):
 
-        def follow(state: RunProgress) -> None:
-            ended = state.done + state.failed
-            label = f"Drawing, {state.failed:,} failed" if state.failed else None
-            update(
-                ended, meter.usage, state.total, label=label if ended < state.total else "Replaying"
-            )
+        def advance(state: RunProgress) -> None:
+            follow("Drawing" if state.done + state.failed < state.total else "Replaying", state)
 
-        try:
-            work = experiments.tune(
-                llms, examples, pool=pool, out=folder, on_progress=follow, **running
-            )
-            report = asyncio.run(work)
-        except (DiversekitError, KeyboardInterrupt):
-            if meter.usage.total_tokens:
-                note(f"Spent {meter.usage}. The replies are in {folder}; the same command resumes.")
-            raise
+        report = asyncio.run(
+            experiments.tune(llms, examples, pool=pool, out=folder, on_progress=advance, **running)
+        )
     unmet = None
     try:
         if is_capped:
@@ -109,11 +96,7 @@ def tune(
         report.chosen = report[selector]
         report.save_all(folder)
         save_selector(selector, folder / "selector.json")
-    if as_json:
-        click.echo(report.render("json"), nl=False)
-    else:
-        show(report)
-    note(f"Spent {meter.usage}. See {folder / 'report.html'}")
+    conclude(report, folder, meter, as_json)
     if unmet:
         raise click.ClickException(f"{unmet} No selector was saved.")
     note(f"To use it: diversekit select --selector {folder / 'selector.json'} PROMPT")

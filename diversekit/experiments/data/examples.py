@@ -78,6 +78,10 @@ class Examples(list[Example]):
             self.like(example for example in self if identity(example) not in training),
         )
 
+    def with_system(self, system: str | None) -> "Examples":
+        """The same questions under this system message, if one is given, in place of their own."""
+        return self.like(e.model_copy(update={"system": system}) for e in self) if system else self
+
     def fingerprint(self) -> dict[str, object]:
         """Changes whenever an example does."""
         contents = hashlib.sha256()

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -24,13 +24,6 @@ class Task:
     train: Examples | None = None
     benchmark: str = ""
     """Its name if it is a benchmark, and so has published figures."""
-
-    def with_system(self, system: str | None) -> "Task":
-        """The same questions, each test one under a system message in place of its own."""
-        if not system:
-            return self
-        test = self.test.like(e.model_copy(update={"system": system}) for e in self.test)
-        return replace(self, test=test)
 
     def training_sample(self, count: int, seed: int | None) -> Examples:
         """Training questions, whose answers are read as the test's are."""

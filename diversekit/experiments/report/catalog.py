@@ -42,6 +42,13 @@ METRICS = {
 }
 
 
+def price_in_words(metric: Metric, value: float) -> str:
+    """What an average question spends."""
+    if metric is METRICS["cost"]:
+        return f"${metric.show(value)} per 1,000 questions"
+    return f"{metric.show(value)} {metric.title.lower()} a question"
+
+
 def metric_of(name: str) -> Metric:
     if name.startswith("pass@"):
         return METRICS["pass@k"]._replace(title=f"{name} %")

@@ -1,7 +1,7 @@
 """A run's frontier, and what it shows in one sentence."""
 
 from ...metrics import Estimate, bootstrap
-from .catalog import METRICS
+from .catalog import METRICS, price_in_words
 from .document import ENOUGH_QUESTIONS, is_clear
 from .frontier import ROUNDING, Point, frontier
 from .summary import RunSummary
@@ -10,7 +10,6 @@ _FEWEST_DIFFERING = 6
 """Fewer questions can all favour one side by chance, whatever the bootstrap says."""
 
 _MEASURES = {"accuracy": "accuracy", "score": "judged score"}
-_PRICES = {"cost": "${} per 1,000 questions", "tokens": "{} tokens a question"}
 
 
 def cost_unit(run: RunSummary) -> str:
@@ -44,7 +43,7 @@ def verdict_of(run: RunSummary) -> str:
         return "No question has been scored yet."
     best, percent = frontier(points)[-1], metric.scale == 100
     measure = _MEASURES.get(run.measure, f"{run.measure} diversity")
-    price = _PRICES.get(unit, "{} calls a question").format(METRICS[unit].show(best.x.mean))
+    price = price_in_words(METRICS[unit], best.x.mean)
     figure = metric.show(best.y.mean) + "%" * percent
     start = "So far, " if any(s.scored < run.questions for s in run.strategies.values()) else ""
     leads = {

@@ -14,7 +14,7 @@ from ...errors import ConfigError
 from ...metrics import Estimate, bootstrap
 from ...selection import Cascade, SelfConsistency
 from ...selection.saved import as_python
-from ..report.catalog import METRICS, Metric
+from ..report.catalog import METRICS, Metric, price_in_words
 from ..report.document import Block, Cell, Code, Document, Heading, Note, Table, Verdict
 from ..report.frontier import ROUNDING, Point
 from ..report.plots import Plot
@@ -29,7 +29,6 @@ _METRICS = {
     "replies": Metric("Replies"),
     "seconds": Metric("Seconds", digits=None),
 }
-_AMOUNTS = {"usd": "${} per 1,000 questions", "tokens": "{} tokens a question"}
 
 
 class Level(NamedTuple):
@@ -143,8 +142,7 @@ class TuneReport(Document):
         """The `chosen` selector, beside one call of the most accurate model."""
         chosen = self.chosen
         single = max(self.single_calls, key=lambda option: fmean(option.by_question))
-        amount = _AMOUNTS.get(self.unit, "{} replies a question")
-        price = amount.format(_METRICS[self.unit].show(self._cost(chosen)))
+        price = price_in_words(_METRICS[self.unit], self._cost(chosen))
         measure = "agreement" if self.reference else "accuracy"
         verdict = f"Run {chosen.name}: {chosen.accuracy.mean:.1%} {measure} for {price}."
         if chosen.name == single.name:
