@@ -93,6 +93,8 @@ def without_caps(settings: Any) -> Any:
 
 def first_change(old: Any, new: Any, name: str = "") -> str | None:
     """In words, where two described jobs differ."""
+    if all(isinstance(x, list) and len(x) == len(old) and dict in map(type, x) for x in (old, new)):
+        old, new = dict(enumerate(old)), dict(enumerate(new))  # Such as a cascade's stages.
     if isinstance(old, dict) and isinstance(new, dict):
         changes = (first_change(old.get(k), new.get(k), f"{name}.{k}") for k in old | new)
         return next(filter(None, changes), None)

@@ -52,6 +52,7 @@ def write_table(fit: Fit, rates: Rates) -> str:
 class ClusterRates(Record):
     """The paper's Figure 1: the share of right answers of a few triggers in each cluster."""
 
+    model: str
     sampled: list[int]
     """How many questions of each cluster were asked."""
     by_trigger: dict[str, list[Estimate | None]]
@@ -79,6 +80,7 @@ def cluster_rates(fit: Fit) -> ClusterRates:
     leaders = {ranking(row)[0] for row in rates.by_cluster}
     shown = sorted(ranking(rates.overall), key=lambda t: t not in leaders)[:_PLOTTED_TRIGGERS]
     return ClusterRates(
+        model=fit.model,
         sampled=[len(table) for table in tables],
         by_trigger={
             fit.triggers[t] or _NO_TRIGGER: [share(table[:, t]) for table in tables] for t in shown

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 from .._types.usage import Usage
 from ..answers import AnswerFormat
+from ..ddprompt.report import ClusterRates
 from ..embeddings.local import Embedder
 from ..errors import ConfigError, check_count
 from ..llm import LLM
@@ -64,6 +65,8 @@ class Experiment:
     notes: Sequence[str] = ()
     paper: dict[str, Any] | None = None
     """Published figures to show beside the results."""
+    clusters: ClusterRates | None = None
+    """How the triggers of the strategies' router did in each cluster."""
 
     def format_for(self, strategy: Strategy) -> AnswerFormat | None:
         """A sampler's own format wins, since it is the one that its prompt asks for."""

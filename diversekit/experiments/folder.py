@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from .._types.example import Example
 from .._types.usage import Usage
+from .._util.export import json_line, plain
 from .._util.journal import Journal, whole_lines
 from .._util.storage import (
     StrPath,
@@ -22,7 +23,7 @@ from .._util.storage import (
     write_document,
 )
 from .._util.tracing import logger
-from ..errors import StorageError
+from ..errors import ConfigError, StorageError
 from ..llm.cache import ReplyCache
 from ..llm.dispatch import call_scope
 from .experiment import Experiment
@@ -119,7 +120,7 @@ class RunFolder:
 
     def write(self, header: dict[str, Any], examples: Iterable[Example]) -> None:
         write_document(self.header_path, self.kind, _VERSION, header)
-        write_atomically(self._questions, (f"{e.model_dump_json()}\n" for e in examples))
+        write_atomically(self._questions, (json_line(plain(dict(e))) for e in examples))
 
     def plan(self, experiment: Experiment) -> Plan:
         """Make this the folder of `experiment`, with those of the earlier results that it asks for.
@@ -150,6 +151,21 @@ class RunFolder:
             index = plan.index_of(line.get("key", ""))
             if wanted == (index is not None):
                 yield json.dumps(line | {"question": index} if wanted else line) + "\n"
+
+
+def refuse_run_file(path: StrPath) -> None:
+    """Refuse to write a report or an export over a file that a run needs."""
+    run = RunFolder((target := Path(path).resolve()).parent)
+    own = run.header_path, run._questions, run._results, run._earlier
+    if target in own and run.header_path.exists():
+        raise ConfigError(f"{path} is part of a run. Choose another name.")
+
+
+def refuse_others_reports(folder: StrPath, runs: str) -> None:
+    """Refuse to report on the `runs`, a pattern within `folder`, over files that predate them."""
+    if not any(Path(folder).glob(runs)):
+        for path in chain.from_iterable(map(Path(folder).glob, ["report.*", "selector.json"])):
+            raise StorageError(f"{path} would be overwritten. Choose another folder.")
 
 
 @asynccontextmanager

@@ -109,33 +109,34 @@ class Plan:
         pools = stored.get("pools", {name: name for name in then.get("strategies", ())})
         self._servers = dict(stored.get("servers", {}))
         self._pools = _pools(experiment.strategies, pools, self._servers)
-        self._races = {n for n, s in self.config["strategies"].items() if any(_values(s, "spare"))}
+        self._races = {
+            n for n, s in self.config["strategies"].items() if any(values_in(s, "spare"))
+        }
         self._tags = [self._positions.get(tag, tag) for tag in _tags(experiment.examples)]
         self._questions = [*map(self._question_key, self._tags, experiment.examples)]
         self._strategies = {
             name: digest(name, settings, _prices(experiment.strategies[name]))[:16]
             for name, settings in _by_strategy(self.config).items()
         }
-        strategies = experiment.strategies.values()
-        instructions = {_built_in(strategy) for strategy in strategies}
+        instructions = {*map(_built_in, experiment.strategies.values())}
         self._seen: dict[str, list[Any]] = stored.get("seen") or {
-            "caps": [*_values(then, *_CAPS)],
-            "instructions": [*_values(then, "instruction")],
+            "caps": [*_caps(then)],
+            "instructions": [*values_in(then, "instruction")],
         }
-        caps = {*_values(describe([(s.sampler, s.options) for s in strategies]), *_CAPS)}
+        self._caps = _former_caps(experiment.strategies, self._seen["caps"])
         self._former = StandIns(
-            tuple(sorted({*self._seen["caps"]} - caps, reverse=True)),
-            tuple(sorted({*self._seen["instructions"]} - instructions)),
+            instructions=tuple(sorted({*self._seen["instructions"]} - instructions)),
             from_version_1=bool(self._positions),
         )
         self._seen = {
-            "caps": sorted({*self._seen["caps"], *caps}),
+            "caps": sorted({*self._seen["caps"], *_caps(self.config)}),
             "instructions": sorted(filter(None, {*self._seen["instructions"], *instructions})),
         }
 
     def trial(self, name: str, index: int) -> Trial:
         expect = (strategy := self.experiment.strategies[name]).sampler.expect
-        stand_ins = replace(self._former, instruction=expect.instruction if expect else None)
+        instruction = expect.instruction if expect else None
+        stand_ins = replace(self._former, caps=self._caps[name], instruction=instruction)
         if expect is None or expect.instruction != _built_in(strategy):
             stand_ins = replace(stand_ins, instructions=())  # The user chose these words.
         example, key = self.experiment.examples[index], self._key(name, index)
@@ -145,11 +146,6 @@ class Plan:
 
     def header(self) -> dict[str, Any]:
         experiment = self.experiment
-        reread = [
-            f"Where the folder had replies to the instruction {former!r}, they were read again. "
-            "A new folder would ask with today's instruction."
-            for former in self._former.instructions
-        ]
         return {
             "config": self.config,
             "name": experiment.examples.name,
@@ -159,7 +155,9 @@ class Plan:
             },
             "baseline": experiment.baseline or next(iter(experiment.strategies)),
             "overheads": {what: usage.model_dump() for what, usage in experiment.overheads.items()},
-            "notes": [*experiment.notes, *reread],
+            "notes": [*experiment.notes],
+            "former_instructions": self._former.instructions,
+            "clusters": experiment.clusters and experiment.clusters.model_dump(),
             "paper": experiment.paper,
             "trials": digest(self._questions, self._strategies),
             "pools": self._pools,
@@ -234,13 +232,39 @@ def _by_strategy(config: Mapping[str, Any]) -> dict[str, Any]:
     return {name: shared | settings for name, settings in config["strategies"].items()}
 
 
-def _values(settings: Any, *names: str) -> Iterator[Any]:
+def values_in(settings: Any, *names: str) -> Iterator[Any]:
     """What is set under any of these names, at any depth."""
     if isinstance(settings, dict):
         yield from (settings[name] for name in names if settings.get(name))
     if isinstance(settings, dict | list):
         for inner in settings.values() if isinstance(settings, dict) else settings:
-            yield from _values(inner, *names)
+            yield from values_in(inner, *names)
+
+
+def _caps(settings: Any) -> set[int]:
+    return {cap for cap in values_in(settings, *_CAPS) if isinstance(cap, int)}
+
+
+def _former_caps(
+    strategies: Mapping[str, Strategy], seen: Iterable[int]
+) -> dict[str, tuple[int, ...]]:
+    """For each strategy, the earlier limits on tokens whose replies it may take, highest first.
+
+    A limit that this run still gives the same model and parameters is left out: it is a rival.
+    """
+    in_use: dict[str, set[int]] = defaultdict(set)
+    uncapped = defaultdict(list)
+    for name, strategy in strategies.items():
+        for llm in _models(strategy):
+            params = describe({**llm.params, **(strategy.options.get("params") or {})})
+            key = digest(llm.model, {k: v for k, v in params.items() if k not in _CAPS})
+            in_use[key] |= _caps(params)
+            uncapped[name].append(key)
+    highest_first = sorted(seen, reverse=True)
+    return {
+        name: tuple(c for c in highest_first if any(c not in in_use[k] for k in uncapped[name]))
+        for name in strategies
+    }
 
 
 def _built_in(strategy: Strategy) -> str | None:

@@ -27,7 +27,7 @@ class Cost(Record):
     together: int = 1
     """The most choices that the provider gives in one request."""
     seconds: float | None = None
-    """How long the request was in flight."""
+    """The request's time in flight for its longest reply, and less by length for the others."""
 
 
 class Receipt(Cost):

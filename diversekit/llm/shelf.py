@@ -102,17 +102,17 @@ class Shelf:
         # A discount or a provider's own figure is spread over the prompt and the replies alike.
         part = bill.priced(usage.input_tokens, 0).usd / listed if listed else 0.0
         prompt_cost = part * (usage.cost or 0.0)
+        shares = split(usage, prompt_cost, replies)
+        longest = max(1, *(own.output_tokens for own in shares))
         entries = {
             slot: CachedReply(
                 reply=reply,
                 usage=own,
                 prompt_cost=prompt_cost,
                 together=len(replies) if len(replies) < bill.n else max(together, bill.n),
-                seconds=bill.seconds,
+                seconds=bill.seconds and bill.seconds * max(1, own.output_tokens) / longest,
             )
-            for slot, reply, own in zip(
-                slots, replies, split(usage, prompt_cost, replies), strict=False
-            )
+            for slot, reply, own in zip(slots, replies, shares, strict=False)
         }
         self._bought += entries.values()
         self._requests += 1

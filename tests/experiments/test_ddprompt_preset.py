@@ -185,3 +185,10 @@ async def test_a_failed_second_call_does_not_cost_a_demonstration(tmp_path):
     with pytest.raises(LLMError, match="busy"):
         await suite(ScriptedLLM(flaky), strategies=["few-shot-cot"]).run(tmp_path, 8)
     assert (await suite(model(), strategies=["few-shot-cot"]).run(tmp_path, 8)).complete
+
+
+async def test_several_data_sets_do_not_report_over_a_file_of_the_users(tmp_path):
+    (tmp_path / "report.md").write_text("Mine.")
+    tasks = [Task(Examples(TEST, name=name), TRAIN) for name in "ab"]
+    with pytest.raises(DiversekitError, match="would be overwritten"):
+        await suite(model(), *tasks).run(tmp_path, 8)

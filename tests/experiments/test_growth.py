@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import json
 
+import numpy as np
 import pytest
 
 from diversekit import (
@@ -166,11 +167,30 @@ async def test_a_higher_max_tokens_buys_only_the_replies_that_were_cut_off(tmp_p
     assert means((await run([cut] * 3, max_tokens=2))["p"])["parsed"] == 0
 
 
-async def test_two_limits_in_one_run_are_compared_on_their_own_replies():
+@pytest.mark.parametrize("apart", [{"model": "other"}, {"thinking": True}])
+@pytest.mark.parametrize("staged", [False, True])
+async def test_one_models_limit_can_rise_while_anothers_stays(tmp_path, caplog, apart, staged):
+    for cap in 50, 500:
+        stays, rises = parallel("Hmm.", max_tokens=50), parallel(max_tokens=cap, **apart)
+        votes = {"stays": SelfConsistency(stays), "rises": SelfConsistency(rises)}
+        await compare({"c": Cascade([*votes.values()])} if staged else votes, sums(1), out=tmp_path)
+    assert (bought(stays), bought(rises)) == (0, 0)
+    assert "max_tokens was 50 and is now 500" in caplog.text
+
+
+async def test_a_judges_limit_can_rise_too(tmp_path):
+    for cap in 50, 500:
+        judge = ScriptedLLM('{"score": 5}', model="judge", max_tokens=cap)
+        assert (await compare({"p": parallel()}, sums(1), out=tmp_path, judge=judge)).complete
+    assert not judge.calls
+
+
+async def test_two_limits_in_one_run_are_compared_on_their_own_replies(tmp_path):
     sampler = parallel()
     caps = {str(cap): Strategy(sampler, 1, params={"max_tokens": cap}) for cap in (50, 500)}
-    await compare(caps, sums(1), concurrency=1)
-    assert bought(sampler) == 2
+    for count in 1, 2:
+        await compare(caps, sums(count), concurrency=1, out=tmp_path)
+    assert bought(sampler) == 4
 
 
 @pytest.mark.parametrize("kind", [ParallelSampler, IterativeSampler])
@@ -182,6 +202,8 @@ async def test_another_answer_format_reads_the_same_replies(tmp_path, kind, expe
     assert (len(llm.calls), means(report["p"])["accuracy"]) == (1, 1)
     assert results(tmp_path)["p", 0].prompts == [llm.calls[0].messages]
     assert "they were read again" in report.runs[0].notes[0]
+    back = await compare({"p": kind(llm, expect=NumberAnswer())}, sums(1), out=tmp_path, n=1)
+    assert not back.runs[0].notes
 
 
 async def test_an_instruction_of_ones_own_is_another_prompt(tmp_path):
@@ -221,6 +243,33 @@ async def test_seconds_are_those_in_flight_and_are_replayed(tmp_path, monkeypatc
         report = await compare({name: IterativeSampler(llm)}, sums(1), n=3, out=tmp_path)
         assert means(report[name])["seconds"] == pytest.approx(300, abs=50)
     assert llm.usage.calls == 3
+
+
+async def test_a_short_reply_is_not_booked_the_wait_for_a_long_one_in_its_request():
+    sampler = parallel(["So 100.", "It must surely come to 100."])
+    report = await compare({str(n): Strategy(sampler, n) for n in (1, 2)}, sums(1), concurrency=1)
+    one, two = means(report["1"]), means(report["2"])
+    share = one["output_tokens"] / (two["output_tokens"] - one["output_tokens"])
+    assert share < 0.5
+    assert one["seconds"] == pytest.approx(share * two["seconds"])
+
+
+async def test_a_gold_and_a_row_may_hold_numpys_values():
+    example = Example(question="What is 0 plus 100?", gold=np.int64(100), row={"x": np.arange(2)})
+    [row] = (await compare({"p": parallel()}, [example], n=1)).rows()
+    assert (row["gold"], row["x"], row["correct"]) == (100, [0, 1], True)
+
+
+async def test_a_vote_of_one_reply_has_no_figures_of_sets():
+    report = await compare({"one": SelfConsistency(parallel(), n=1)}, sums(2))
+    assert "Lexical" not in report.render("md")
+
+
+async def test_a_report_is_not_saved_over_its_run(tmp_path):
+    report = await compare({"p": parallel()}, sums(1), out=tmp_path)
+    with pytest.raises(ConfigError, match="is part of a run"):
+        report.save(tmp_path / "run.json")
+    assert Report.load(tmp_path).complete
 
 
 async def test_a_result_has_each_responses_prompt_model_reasoning_and_cost(tmp_path):

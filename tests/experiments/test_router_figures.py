@@ -1,4 +1,4 @@
-from diversekit import Examples, Report
+from diversekit import Examples, Report, TriggerRouter
 from diversekit.experiments.presets import Task
 
 from .sums import sums
@@ -24,3 +24,15 @@ async def test_a_fitted_run_has_the_papers_figures_1_and_3(tmp_path):
     assert "Triggers in 2 clusters" in page
     assert page.count("<rect") == 4 * 2 + 3
     assert both.render("html").partition("<h2>")[0].count("<rect") == 2 * 3
+
+
+async def test_the_figures_are_of_the_router_that_the_run_used(tmp_path):
+    async def clusters(llm, **choices):
+        report = await suite(llm, **{"strategies": ["single"]} | choices).run(tmp_path, 8)
+        return report.runs[0].clusters
+
+    first, second = await clusters(model()), await clusters(model(model="other"), clusters=3)
+    assert (first.counted, second.counted, second.model) == ("2 clusters", "3 clusters", "other")
+    router = TriggerRouter.load(tmp_path / "training/router.json")
+    assert await clusters(model(model="other"), router=router) == first
+    assert await clusters(model(), strategies=["zero-shot"]) is None

@@ -21,6 +21,8 @@ from diversekit import (
     ParallelSampler,
     Reply,
     SelfConsistency,
+    StorageError,
+    TextAnswer,
     ToolCallAnswer,
     count_tune_calls,
     load_selector,
@@ -98,11 +100,8 @@ async def test_the_replay_and_the_engine_agree_in_answer_and_cost(max_n, tmp_pat
     pools = {name: SelfConsistency(sampler(name), None, n=size) for name in "ab"}
     await compare(pools, examples, out=tmp_path)
     results = {(r.question, r.strategy): r for r in RunFolder(tmp_path).latest_results()}
-    llms = [pool.sampler.llm for pool in pools.values()]
     drawn = [
-        await read_question(
-            example.question, [results[at, "a"], results[at, "b"]], llms, NUMBER, size
-        )
+        await read_question(example.question, [results[at, "a"], results[at, "b"]], NUMBER, size)
         for at, example in enumerate(examples)
     ]
     as_drawn = np.tile(np.arange(size), (len(examples), 1, 1))
@@ -245,6 +244,26 @@ async def test_a_price_that_is_given_later_costs_nothing(tmp_path):
     report = await tune([model("a", 0.5, 3), model("b", 1, 9)], questions(4), pool=2, out=tmp_path)
     assert report.usage.calls == 0
     assert [1e6 * o.usd / o.tokens for o in report.single_calls] == pytest.approx([3, 9])
+
+
+async def test_replies_to_another_instruction_are_owned_up_to(tmp_path):
+    await tune(model("a", 1), questions(2), pool=2, out=tmp_path)
+    report = await tune(model("a", 1), questions(2), pool=2, out=tmp_path, expect=TextAnswer())
+    assert report.usage.calls == 0
+    assert "they were read again" in report.notes[0]
+
+
+@pytest.mark.parametrize("name", ["report.md", "selector.json"])
+async def test_a_file_that_tune_did_not_write_is_not_overwritten(tmp_path, name):
+    (tmp_path / name).write_text("Mine.")
+    with pytest.raises(StorageError, match=f"{name} would be overwritten"):
+        await tune(llm := model("a", 1), questions(2), pool=2, out=tmp_path)
+    assert not llm.calls
+
+
+async def test_the_printed_python_is_not_wrapped():
+    report = await tune(model("a", 1, stop=[stop := "end " * 40]), questions(2), pool=2)
+    assert repr(stop) in str(report)
 
 
 async def test_a_spent_budget_gives_a_report_of_what_was_done_and_resumes(tmp_path):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..._types.example import Example
 from ...ddprompt import TRIGGERS, DDPromptSampler, TriggerSampler
+from ...ddprompt.report import cluster_rates
 from ...ddprompt.router import style_of
 from ...errors import check_count
 from ...llm import LLM
@@ -74,6 +75,7 @@ async def _prepare(recipe: Recipe, task: Task, folder: Path) -> Experiment:
         overheads=lessons.spent,
         notes=notes,
         paper=ddprompt_figures(task.benchmark),
+        clusters=cluster_rates(router._fit) if router else None,
     )
 
 

@@ -13,6 +13,7 @@ from ...llm import LLM
 from ..data import BENCHMARKS, Examples, load_examples
 from ..dry_run import CallCount, dry_run
 from ..experiment import Experiment, check_golds
+from ..folder import refuse_others_reports
 from ..report import Report
 from ..runner import run_experiment
 from .recipe import Preset, Recipe, Task
@@ -52,6 +53,8 @@ class Suite:
         several = len(self.tasks) > 1
         if several and await asyncio.to_thread((out / "run.json").exists):
             raise ConfigError(f"{out} holds a run on one data set. Choose a new folder.")
+        if several:
+            await asyncio.to_thread(refuse_others_reports, out, "*/run.json")
         report = Report(runs=[])
         for task in self.tasks:
             folder = out / task.test.name if several else out

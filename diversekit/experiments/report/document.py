@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 from ..._util.storage import StrPath, write_atomically
 from ...errors import ConfigError
 from ...metrics import Estimate
+from ..folder import refuse_run_file
 from .catalog import Metric
 from .frontier import ROUNDING
 from .plots import Bars, Plot
@@ -112,6 +113,7 @@ class Document:
 
     def save(self, path: StrPath) -> None:
         """Write the report in the format that the path's ending names."""
+        refuse_run_file(path)
         write_atomically(path, self.render(Path(path).suffix.lower().removeprefix(".")))
 
     def save_all(self, folder: StrPath, name: str = "report") -> None:
@@ -129,7 +131,7 @@ class Document:
 
         console = Console(color_system=None, width=100, force_jupyter=False)
         with console.capture() as capture:
-            console.print(self)
+            console.print(self, crop=False)
         text = "\n".join(line.rstrip() for line in capture.get().splitlines())
         return re.sub(r"\n{3,}", "\n\n", text)
 
@@ -167,7 +169,8 @@ def _terminal(blocks: Iterable[Block]) -> Iterator[RenderableType]:
     styles: dict[type, str] = {Heading: "bold underline", Verdict: "bold"}
     for block in _flat(blocks):
         if isinstance(block, Code):
-            yield Text(f"\n{_lines(block)}\n")
+            # A line break within a string or a comment would spoil it for whoever copies it.
+            yield Text(f"\n{_lines(block)}\n", no_wrap=True, overflow="ignore")
         elif isinstance(block, str):
             yield Text(one_line(block), styles.get(type(block), ""))
         elif isinstance(block, Table):

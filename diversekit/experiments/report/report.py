@@ -14,7 +14,7 @@ from ..._util.export import Columns, export_rows, inert
 from ..._util.storage import StrPath, format_header
 from ...errors import ConfigError, StorageError, check_count
 from ...metrics import Estimate, bootstrap
-from ..folder import RunFolder
+from ..folder import RunFolder, refuse_run_file
 from .blocks import blocks_of
 from .document import Block, Document, one_line
 from .rows import rows_of
@@ -22,7 +22,6 @@ from .summary import RunSummary, StrategySummary, summarize
 from .verdict import frontier_of, verdict_of
 
 FORMATS = ("md", "csv", "json", "html")
-_RUN_FILES = ("results.jsonl", "questions.jsonl", "earlier.jsonl")
 
 
 class Report(Document, Record):
@@ -119,9 +118,7 @@ class Report(Document, Record):
 
     def export(self, path: StrPath, *, wrong: bool = False) -> None:
         """Write the rows to a `.jsonl`, `.csv` or `.parquet` file, in the order of the results."""
-        target = Path(path).resolve()
-        if target.name in _RUN_FILES and (target.parent / "run.json").exists():
-            raise ConfigError(f"{path} is part of a run. Export to another name.")
+        refuse_run_file(path)
         export_rows(lambda: (row for run in self.runs for row in rows_of(run, wrong)), path)
 
     def in_memory(self) -> Report:

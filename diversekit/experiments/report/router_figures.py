@@ -1,4 +1,4 @@
-"""Figures 1 and 3 of "DDPrompt" (Mu et al., 2024), for runs that fitted a router."""
+"""Figures 1 and 3 of "DDPrompt" (Mu et al., 2024), for runs that have a router."""
 
 from collections.abc import Iterator
 
@@ -17,7 +17,7 @@ def clusters_of(run: RunSummary) -> Iterator[Block]:
     """Figure 1: some triggers' accuracy in each cluster of the training questions."""
     if not (rates := run.clusters):
         return
-    title = f"Triggers in {rates.counted} of training questions"
+    title = f"Triggers in {rates.counted} of training questions, with {rates.model}"
     yield Bars(f"{title} (DDPrompt's Figure 1)", rates.labels, rates.by_trigger, _ACCURACY)
     rows = {t: [Cell.of(_ACCURACY, e) for e in row] for t, row in rates.by_trigger.items()}
     yield Table(f"{title}, % right", [label.replace("\n", ", ") for label in rates.labels], rows)

@@ -3,20 +3,21 @@
 import math
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
 from ..._types.example import Example
+from ..._types.messages import text_of
 from ..._types.record import Record
 from ..._types.usage import Usage
-from ...ddprompt.report import ClusterRates, cluster_rates
-from ...ddprompt.router_file import read_fit
+from ...ddprompt.report import ClusterRates
 from ...errors import ConfigError, StorageError
 from ...metrics import Estimate, bootstrap
 from ..folder import RunFolder
+from ..growth import values_in
 from ..result import Result
 from .catalog import in_order, is_of_sets
 
@@ -70,7 +71,7 @@ class RunSummary(Record):
     pass_at: list[int] = Field(default_factory=list, exclude=True)
     """The sizes k whose pass@k was asked for."""
     clusters: ClusterRates | None = None
-    """How the triggers did in each cluster, if the run fitted a router."""
+    """How the triggers did in each cluster, if the run has a router."""
     shown: list[tuple[Example, dict[str, Result]]] = Field(default_factory=list, exclude=True)
     """Some questions with their responses, for the HTML page."""
     source: Path | tuple[list[Example], list[Result]] = Field(exclude=True, repr=False)
@@ -84,7 +85,9 @@ class RunSummary(Record):
     def telling(self, figures: dict[str, Estimate], *strategies: str) -> dict[str, Estimate]:
         """`figures`, without those of sets if one of the `strategies` draws a single reply."""
         settings = [self.config["strategies"][name] for name in strategies]
-        single = any((s["n"] or s["method"].get("default_n")) == 1 for s in settings)
+        single = any(
+            (s["n"] or s["method"].get("n") or s["method"].get("default_n")) == 1 for s in settings
+        )
         return {name: e for name, e in figures.items() if not (single and is_of_sets(name))}
 
     def means(self) -> dict[str, dict[str, Estimate]]:
@@ -168,11 +171,14 @@ def summarize(
         raise ConfigError(f"The baseline must be one of {', '.join(columns)}, not {baseline!r}.")
     errors: list[Result] = []
     flows = judging = Usage()
-    missed = bytearray(count)
+    missed, reread = bytearray(count), set[str]()
     for result in folder.latest_results():
         columns[result.strategy].add(result)
         flows, judging = flows + result.flow_usage, judging + result.judge_usage
         missed[result.question] |= result.metrics.get("accuracy") == 0
+        for former in header.get("former_instructions", ()):
+            if any(former in text_of(message) for sent in result.prompts for message in sent):
+                reread.add(former)
         if result.error and len(errors) < _SHOWN_ERRORS:
             errors.append(
                 result.model_copy(update={"responses": [], "receipts": [], "prompts": []})
@@ -184,11 +190,15 @@ def summarize(
     measure = next(
         (m for m in _MEASURES if any(m in c.values for c in columns.values())), "accuracy"
     )
-    models = header.get("models") or {
-        name: list(dict.fromkeys(_models_in(settings)))
+    models = header.get("models") or {  # Release 0.1.0 did not list them.
+        name: [*dict.fromkeys(m for m in values_in(settings, "model") if isinstance(m, str))]
         for name, settings in config["strategies"].items()
     }
-    router = folder.path / "training" / "router.json"
+    notes = [
+        f"The folder had replies to the former instruction {former!r}, and they were read again. "
+        "A new folder would ask with today's."
+        for former in sorted(reread)
+    ]
     return RunSummary(
         name=header["name"],
         questions=count,
@@ -200,23 +210,14 @@ def summarize(
         },
         errors=errors,
         overheads=overheads,
-        notes=header["notes"],
+        notes=header["notes"] + notes,
         config=config,
         paper=header["paper"],
         pass_at=sorted(set(pass_at)),
-        clusters=cluster_rates(read_fit(router)) if router.exists() else None,
+        clusters=header.get("clusters"),
         shown=_shown(folder, missed, len(columns)),
         source=folder.path.resolve(),
     )
-
-
-def _models_in(settings: Any) -> Iterator[str]:
-    """For a run whose header does not list them."""
-    if isinstance(settings, dict) and isinstance(model := settings.get("model"), str):
-        yield model
-    elif isinstance(settings, dict | list):
-        for part in settings.values() if isinstance(settings, dict) else settings:
-            yield from _models_in(part)
 
 
 def _shown(

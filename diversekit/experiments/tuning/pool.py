@@ -7,8 +7,6 @@ from typing import NamedTuple
 from ..._types.candidate import Candidate
 from ..._util.arrays import Array, np
 from ...answers import AnswerFormat
-from ...llm import LLM
-from ...llm.batch.transport import discounted
 from ...llm.receipts import Receipt
 from ...selection.count import Count
 from ...selection.engine import with_answer
@@ -53,7 +51,8 @@ class Pool:
         if replaced:
             yield (
                 f"{replaced:,} replies of {name} were cut off or empty. Their cost is counted. "
-                "A higher max_tokens buys only those again."
+                "A higher max_tokens buys only the cut-off ones again, which favours short "
+                "replies. In a new folder it gives true costs."
             )
         if (silent := float((self.kinds < 0).mean())) > 0.1:
             yield f"{silent:.0%} of the replies of {name} give no readable answer."
@@ -62,11 +61,11 @@ class Pool:
 
 
 async def read_question(
-    question: str, results: Sequence[Result], llms: Sequence[LLM], expect: AnswerFormat, size: int
+    question: str, results: Sequence[Result], expect: AnswerFormat, size: int
 ) -> list[Drawn]:
     """What each model drew for a question. Their answers are grouped together, as in one vote."""
     count, drawn = Count(question, expect), []
-    for result, llm in zip(results, llms, strict=True):
+    for result in results:
         start, wave = len(count.candidates), []
         for response in result.responses:
             if response.meta.get("refused"):
@@ -81,34 +80,23 @@ async def read_question(
         kinds = [known.get(start + at, MISSING) for at in range(size)]
         right = [bool(response.correct) for response in result.responses]
         right += [False] * (size - len(right))
-        drawn.append(Drawn(np.array(kinds, np.int16), np.array(right), *_costs(result, llm, size)))
+        drawn.append(Drawn(np.array(kinds, np.int16), np.array(right), *_costs(result, size)))
     return drawn
 
 
-def _costs(result: Result, llm: LLM, size: int) -> tuple[Array, Array, Array]:
+def _parts(receipt: Receipt) -> list[list[float | None]]:
+    """The `MEASURES` of the reply itself, and those of its prompt."""
+    usage, asking = receipt.usage, receipt.prompt_cost
+    if usage.unmetered_calls:
+        return [[None, None, 1, receipt.seconds], [0, 0, 0, 0]]
+    writing = usage.cost and usage.cost - asking
+    return [[writing, usage.output_tokens, 1, receipt.seconds], [asking, usage.input_tokens, 0, 0]]
+
+
+def _costs(result: Result, size: int) -> tuple[Array, Array, Array]:
     """Replies that had to be replaced, such as cut-off ones, are shared out among the rest."""
     receipts, used = result.receipts, np.array([r.receipt for r in result.responses], int)
-    # The user's price may have been given or changed since the replies were bought.
-    prices = llm.route.get("usd_per_million")
-    prices = discounted(prices) if llm.batch else prices
-    longest: dict[float | None, int] = {}
-    for each in receipts:
-        longest[each.seconds] = max(longest.get(each.seconds, 1), each.usage.output_tokens)
-
-    def parts(receipt: Receipt) -> list[list[float | None]]:
-        """What the reply itself cost, and what its prompt did."""
-        usage, seconds = receipt.usage, receipt.seconds
-        if usage.unmetered_calls:
-            return [[None, None, 1, seconds], [0, 0, 0, 0]]
-        read, written = usage.input_tokens, usage.output_tokens
-        if seconds and receipt.together > 1:  # A request lasts as long as its longest reply.
-            seconds *= max(1, written) / longest[seconds]
-        asking, writing = receipt.prompt_cost, usage.cost and usage.cost - receipt.prompt_cost
-        if prices:
-            asking, writing = read * prices[0] / 1e6, written * prices[1] / 1e6
-        return [[writing, written, 1, seconds], [asking, read, 0, 0]]
-
-    costs = np.array([*map(parts, receipts)], float).reshape(-1, 2, len(MEASURES))
+    costs = np.array([*map(_parts, receipts)], float).reshape(-1, 2, len(MEASURES))
     own = np.tile(np.delete(costs, used, axis=0).sum((0, 1)) / size, (size, 1))
     own[: len(used)] += costs[used, 0]
     prompt = costs[used, 1, :2].sum(0) / max(1, len(used))

@@ -19,7 +19,7 @@ from ...samplers import ParallelSampler
 from ...selection import SelfConsistency
 from ..data import Data, Examples, load_examples
 from ..dry_run import CallCount
-from ..folder import RunFolder, scratch_folder
+from ..folder import RunFolder, refuse_others_reports, scratch_folder
 from ..grading import GraderLike
 from ..report import Report
 from ..result import Result
@@ -69,6 +69,8 @@ async def tune(
     """
     samplers, data, notes = await _prepare(models, examples, expect, pool, grader is not None)
     graded = grader is not None or data[0].gold is not None
+    if out:
+        await asyncio.to_thread(refuse_others_reports, out, "pools/run.json")
     async with scratch_folder() as scratch:
         folder = Path(out or scratch, "pools")
         with track_usage() as meter:
@@ -178,12 +180,11 @@ async def _analyse(
     usage: Usage,
 ) -> TuneReport:
     assert data.expect
-    llms = [sampler.llm for sampler in samplers.values()]
     drawn: dict[int, list[Drawn]] = {}
     replaced: Counter[str] = Counter()
     for results in _whole_questions(folder, [*samplers]):
         at = results[0].question
-        drawn[at] = await read_question(data[at].question, results, llms, data.expect, size)
+        drawn[at] = await read_question(data[at].question, results, data.expect, size)
         replaced.update({r.strategy: len(r.receipts) - len(r.responses) for r in results})
     order = sorted(drawn, key=lambda at: (data[at].key, at))  # Their order must change nothing.
     keys = [data[at].key for at in order]
@@ -193,6 +194,7 @@ async def _analyse(
         raise DiversekitError(f"Every model must answer two questions at least. {cause}")
     if len(keys) < len(data):
         notes.append(f"This covers {len(keys):,} of the {len(data):,} questions. {cause}")
+    notes += run.runs[0].notes
     pools = [Pool.of(each) for each in zip(*map(drawn.__getitem__, order), strict=True)]
     stages, levels = [], {}
     for (name, sampler), pool, replay in zip(
@@ -205,7 +207,7 @@ async def _analyse(
     last = f"{size - size // 2} other replies of {[*samplers][-1]}"
     return TuneReport(
         Plans(stages, keys),
-        subject=f"{data.name}, {len(keys):,} questions, pools of {size}",
+        subject=f"{run.runs[0].title}, pools of {size}",
         reference=None if graded else f"the vote of {last}",
         by_agreement=levels,
         notes=notes,
