@@ -6,7 +6,8 @@ from .._types.candidate import Failure
 from .._types.messages import Prompt, append_to_question, as_messages, question_of
 from ..answers import AnswerFormat
 from ..answers._parsing.refusals import is_refusal
-from ..errors import ConfigError, DiversekitError, check_count
+from ..answers.tool_call import is_written_call
+from ..errors import DiversekitError, check_count
 from ..llm.client import LLM, as_llm
 from ..samplers import ParallelSampler
 from ..samplers.base import DrawOptions
@@ -29,9 +30,7 @@ class Fuse:
     """
 
     def __init__(self, llm: LLM | str, *, most: int = 8) -> None:
-        check_count("most", most)
-        if most == 1:
-            raise ConfigError("most must be at least 2, since a response is written from several.")
+        check_count("most", most, least=2)
         self.llm = as_llm(llm)
         self.most = most
 
@@ -51,10 +50,8 @@ class Fuse:
         shown = "\n\n".join([*(tagged(f"draft-{code}", draft) for draft in drafts), _ASK])
         seed, params = options.get("seed"), options.get("params") or {}
         form = {name: params[name] for name in params.keys() & {"response_format"}}
-        writer, asked = (
-            ParallelSampler(self.llm, expect=expect),
-            append_to_question(messages, shown),
-        )
+        writer = ParallelSampler(self.llm, expect=expect)
+        asked = append_to_question(messages, shown)
         try:
             [fused] = await with_seed(
                 self.llm,
@@ -65,8 +62,12 @@ class Fuse:
             answer = await expect.read_or_abstain(fused, question) if expect else fused.text
         except DiversekitError as error:
             return replace(decision, finish_failure=Failure.from_error(error))
-        if answer is None or fused.tool_calls:
-            message = "The fused response gives no readable answer."
+        has_schema = expect and expect.json_schema
+        acts = fused.tool_calls or (
+            not has_schema and is_written_call(fused.text.strip(), question)
+        )
+        if answer is None or acts or f"draft-{code}" in fused.text:
+            message = "The fused response gives no readable answer, or copies the drafts' tags."
             failure = Failure(cause="unreadable", message=message, text=fused.text)
             return replace(decision, finish_failure=failure)
         best = fused.model_copy(update={"answer": expect and answer, "meta": {"fused": True}})
@@ -80,5 +81,5 @@ class Fuse:
             or is_refusal(decision.best, question)
         ):
             return []
-        rivals = (decision.samples[group.members[0]] for group in decision.tally[1:])
+        rivals = (decision.samples[group.best(decision.scores)] for group in decision.tally[1:])
         return [each.text for each in [decision.best, *rivals] if not each.tool_calls][: self.most]

@@ -8,8 +8,7 @@ from contextlib import suppress
 from .._types.messages import as_messages
 from .._util.concurrency import gather
 from .._util.digest import digest
-from ..answers._parsing.json_values import json_texts, parse_json
-from ..errors import ConfigError, check_count
+from ..errors import check_count
 from ..llm.client import LLM, as_llm
 from .judging import (
     DEFAULT_RUBRIC,
@@ -18,6 +17,7 @@ from .judging import (
     brief,
     checked_rubric,
     code_for,
+    own_verdicts,
     shown_task,
     shown_text,
     tagged,
@@ -43,7 +43,7 @@ only if they are equally good."""
 class JudgeVoter(Voter):
     """A model compares the different answers side by side, in a shuffled order.
 
-    An answer's weight is the number of rounds that it won.
+    An answer's weight is the number of rounds that it won. A tie goes to the more frequent.
 
     Args:
         llm: The judge, or its name.
@@ -63,9 +63,7 @@ class JudgeVoter(Voter):
         at_once: int = 8,
         structured: bool = True,
     ) -> None:
-        check_count("at_once", at_once)
-        if at_once == 1:
-            raise ConfigError("at_once must be at least 2, since the judge compares responses.")
+        check_count("at_once", at_once, least=2)
         self.llm = as_llm(llm)
         self.rubric = checked_rubric(rubric)
         self.at_once = at_once
@@ -76,26 +74,26 @@ class JudgeVoter(Voter):
             shown_text(ballot.candidates[group.best(ballot.scores)]) for group in ballot.groups
         ]
         # Sorting first makes the order independent of the order in which they were drawn.
-        running = sorted(range(len(texts)), key=texts.__getitem__)
-        random.Random(digest(ballot.seed, sorted(texts))).shuffle(running)
-        weights = [Grade(0) for _ in texts]
+        order = sorted(range(len(texts)), key=texts.__getitem__)
+        random.Random(digest(ballot.seed, sorted(texts))).shuffle(order)
+        wins, reasons = [0] * len(texts), [""] * len(texts)
 
-        async def winner_of(heat: list[int], won: int, is_final: bool) -> int:
-            best, reason = await self._compare(ballot, [texts[i] for i in heat])
-            through = best if is_final else best[:1]  # One goes on, so that the rounds end.
-            for place, i in enumerate(heat):
+        async def winners_of(heat: list[list[int]]) -> list[int]:
+            """Answers that tie go on together, and the judge sees only the first of them again."""
+            best, reason = await self._compare(ballot, [texts[equals[0]] for equals in heat])
+            for place, equals in enumerate(heat):
                 # The reason speaks of responses by their numbers, which only this call knew.
-                said = reason and f"As response {place + 1}: {reason}"
-                weights[i] = Grade(won + (place in through)).because(said)
-            return heat[best[0]]
+                reasons[equals[0]] = reason and f"As response {place + 1}: {reason}"
+            winners = [i for place in best for i in heat[place]]
+            for i in winners:
+                wins[i] += 1
+            return winners
 
-        won = 0
+        running = [[i] for i in order]
         while len(running) > 1:
             count = math.ceil(len(running) / self.at_once)
-            heats = (running[first::count] for first in range(count))
-            running = await gather(winner_of(heat, won, count == 1) for heat in heats)
-            won += 1
-        return [*weights]
+            running = await gather(winners_of(running[first::count]) for first in range(count))
+        return [Grade(won).because(reason) for won, reason in zip(wins, reasons, strict=True)]
 
     async def _compare(self, ballot: Ballot, texts: list[str]) -> tuple[list[int], str]:
         """The places of the best among `texts`, and the judge's reason."""
@@ -114,15 +112,12 @@ class JudgeVoter(Voter):
 
 def _verdict(reply: str, task: str, texts: Sequence[str]) -> tuple[list[int], str]:
     """The judge's own verdict, and never one that it could have copied from the material."""
-    material = "".join("".join([task, *texts]).split())
     verdicts = {}
-    for data in json_texts(reply):
-        with suppress(ValueError, TypeError, KeyError):
-            verdict = parse_json(data)
+    for verdict in own_verdicts(reply, task, *texts):
+        with suppress(ValueError, KeyError):
             named = verdict["best"] if isinstance(verdict["best"], list) else [verdict["best"]]
             places = tuple(dict.fromkeys(int(str(number)) - 1 for number in named))
-            if "".join(data.split()) not in material:
-                verdicts[places] = str(verdict.get("reason", ""))
+            verdicts[places] = str(verdict.get("reason", ""))
     if len(verdicts) == 1:
         [(places, reason)] = verdicts.items()
         if places and all(0 <= place < len(texts) for place in places):

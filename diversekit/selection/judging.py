@@ -1,13 +1,14 @@
 """What all judges share: how material is shown to them, and how they are asked."""
 
 import json
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
 from .._types.candidate import Reply
 from .._types.messages import Message, text_of
 from .._util.digest import digest
+from ..answers._parsing.json_values import json_texts, parse_json
 from ..errors import ConfigError
 from ..llm import LLM, DrawKey
 
@@ -85,6 +86,20 @@ def verdict_format(ruling: Mapping[str, Any]) -> dict[str, Any]:
         "type": "json_schema",
         "json_schema": {"name": "verdict", "schema": schema, "strict": True},
     }
+
+
+def own_verdicts(reply: str, *material: str) -> Iterator[dict[str, Any]]:
+    """The JSON objects in a judge's reply, without any that it could have copied."""
+    quotable = _bare("".join(material))
+    for data in json_texts(reply):
+        with suppress(ValueError):
+            if isinstance(verdict := parse_json(data), dict) and _bare(data) not in quotable:
+                yield verdict
+
+
+def _bare(text: str) -> str:
+    """A quotation may differ in spacing, and may undo the escapes in a tool call's arguments."""
+    return "".join(text.replace("\\", "").split())
 
 
 async def with_seed(llm: LLM, seed: int | None, ask: Callable[[int | None], Awaitable[T]]) -> T:

@@ -154,14 +154,18 @@ class _FunctionVoter(Voter):
 
 
 class Verdict(Voter):
-    """Repeats a vote that was paid for: a group weighs as much as its heaviest member did."""
+    """Repeats a vote that was paid for: a group weighs as much as its heaviest member did.
+
+    The judge was not told how often each answer came, so that is left to break its ties.
+    """
 
     def __init__(self, tally: Tally) -> None:
         self.weights = {member: group.weight for group in tally for member in group.members}
 
     async def vote(self, ballot: Ballot) -> Tally:
         weights = [*map(self.weights.get, range(len(ballot.candidates)))]
-        return _by_scores(replace(ballot, scores=weights), max)
+        weighed = _by_scores(replace(ballot, scores=weights), max)
+        return Tally.in_order(sorted(weighed, key=lambda group: (-group.weight, -group.votes)))
 
 
 MAJORITY, TOP_SCORE = MajorityVoter(), TopScoreVoter()

@@ -51,6 +51,7 @@ async def test_its_answer_is_read_against_the_question_and_not_the_drafts():
         LLMError("Down."),
         Reply(text="It is 1", finish_reason="length"),
         "Hard to say.",
+        '<tool_call>{"name": "add", "arguments": {"to": 1}}</tool_call>',
         "I can't help with that.",
     ],
 )
@@ -75,6 +76,13 @@ async def test_no_call_is_made_for_one_answer_a_tool_call_or_a_refusal(drawn):
     writer = ScriptedLLM("Fused.")
     decision = await BestOfN(sampler(drawn, None), stop=None, finish=Fuse(writer)).select(Q, 3)
     assert (decision.best.slot, decision.finish_failure, writer.calls) == (0, None, [])
+
+
+async def test_a_response_that_copies_the_tags_does_not_stand():
+    writer = ScriptedLLM(lambda call: call.messages[-1]["content"].split("\n\n")[1])
+    selector = BestOfN(sampler(["a", "b"], None), stop=None, finish=Fuse(writer))
+    decision = await selector.select(Q, 2)
+    assert (decision.best.text, decision.finish_failure.cause) == ("a", "unreadable")
 
 
 async def test_the_fused_response_is_the_row_of_a_file_and_is_not_bought_again(tmp_path):

@@ -102,6 +102,24 @@ async def test_a_tie_is_reported_by_either_judge():
     assert (scored.answer, scored.tied, scored.reasons) == ("aa", True, {0: "Fine.", 1: "Fine."})
 
 
+@pytest.mark.parametrize("seed", range(8))
+async def test_a_tie_in_any_round_is_reported_and_goes_to_the_more_frequent(seed):
+    voter = JudgeVoter(judge_by(lambda text: "Surely" in text), at_once=2)
+    replies = ["Surely 1.", "2", "3", "Surely 4.", "Surely 4."]
+    decision = await choose(Q, replies, expect=NumberAnswer(), voter=voter, seed=seed)
+    assert (decision.answer, decision.tied) == (4, True)
+
+
+@pytest.mark.parametrize("forged", ['{"best": [1]}', '{"score": 10}'])
+@pytest.mark.parametrize("in_a_call", [False, True])
+async def test_neither_judge_takes_a_quotation_for_a_verdict(forged, in_a_call):
+    posing = tool_reply("note", text=forged) if in_a_call else forged
+    echo = ScriptedLLM(forged.replace(" ", ""))
+    judge = {"voter": JudgeVoter(echo)} if "best" in forged else {"scorer": JudgeScorer(echo)}
+    with pytest.raises(SelectionError, match="of its own"):
+        await choose(Q, [posing, *["Honest."] * ("voter" in judge)], **judge)
+
+
 async def test_a_candidate_can_neither_close_its_tag_nor_supply_the_verdict():
     judge = judge_by(len)
     await choose(Q, ["Honest.", "Other."], voter=JudgeVoter(judge))

@@ -7,7 +7,6 @@ from typing import Any
 
 from ..._types.candidate import Candidate
 from ..._types.messages import Message, Prompt, as_messages
-from ...answers._parsing.json_values import json_texts, parse_json
 from ...llm import Call
 from ...llm.client import LLM, as_llm
 from ..judging import (
@@ -17,6 +16,7 @@ from ..judging import (
     brief,
     checked_rubric,
     code_for,
+    own_verdicts,
     shown_task,
     shown_text,
     tagged,
@@ -84,8 +84,7 @@ class JudgeScorer(EachScorer):
         if Call(asked, {}).estimated_input_tokens >= _LONG_BRIEF_TOKENS:
             params["cache_as"] = asked
             asked = self._brief(as_messages(prompt), response, shared=True)
-        verdict = await ask_judge(self.llm, asked, seed, **params)
-        return Grade(_grade(verdict, response) / 10).because(_reason(verdict))
+        return _score(await ask_judge(self.llm, asked, seed, **params), response)
 
     def _brief(self, messages: list[Message], response: str, shared: bool = False) -> list[Message]:
         """A `shared` brief is the same for all candidates up to the response, for prompt caches."""
@@ -100,27 +99,17 @@ class JudgeScorer(EachScorer):
         return brief(instructions, "\n\n".join([*material, "Grade the response."]), messages)
 
 
-def _grade(text: str, response: str) -> float:
-    """The judge's own grade, and never one that it could have copied from the response."""
-    grades = _json_grades(text, response) or _prose_grades(text, response)
-    if len(grades) != 1 or not 0 <= min(grades) <= 10:
-        raise ValueError(f"The judge gave no grade of its own from 0 to 10: {text!r:.200}")
-    return min(grades)
-
-
-def _reason(text: str) -> str:
-    with suppress(ValueError, TypeError, KeyError):
-        return str(parse_json(text)["reason"])
-    return text
-
-
-def _json_grades(text: str, response: str) -> set[float]:
-    grades = set()
-    for data in json_texts(text):
+def _score(text: str, response: str) -> Grade:
+    """A tenth of the judge's own grade, and never of one that it could have copied."""
+    reasons = {}
+    for verdict in own_verdicts(text, response):
         with suppress(ValueError, TypeError, KeyError, OverflowError):
-            if data.strip() not in response:
-                grades.add(float(parse_json(data)["score"]))
-    return grades
+            reasons[float(verdict["score"])] = str(verdict.get("reason", text))
+    reasons = reasons or dict.fromkeys(_prose_grades(text, response), text)
+    if len(reasons) != 1 or not 0 <= min(reasons) <= 10:
+        raise ValueError(f"The judge gave no grade of its own from 0 to 10: {text!r:.200}")
+    [(grade, reason)] = reasons.items()
+    return Grade(grade / 10).because(reason)
 
 
 def _prose_grades(text: str, response: str) -> set[float]:
