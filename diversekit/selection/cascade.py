@@ -9,10 +9,11 @@ from numbers import Real
 from typing import Any, Unpack
 
 from .._types.messages import Prompt
-from .._types.samples import Samples
+from .._types.samples import Samples, error_behind
 from .._types.usage import Usage, track_usage
 from .._util.describe import parts_of
 from .._util.tracing import logger, traced
+from ..answers import Tally
 from ..errors import ConfigError, DiversekitError, check_count
 from ..llm import LLM
 from ..llm.dispatch import call_scope, current_scope
@@ -51,15 +52,24 @@ class Agreement(StopRule):
 
     def is_met(self, progress: Progress) -> bool:
         """Whether the stage answers, once `needed` is 0."""
-        votes = sum(group.votes for group in progress.tally[:1] if group.answer is not None)
-        return votes >= self._quorum(self.n - progress.remaining)
+        return sum(_votes(progress.tally)[:1]) >= self._quorum(self.n - progress.remaining)
 
     def reason_for(self, progress: Progress) -> str:
         return AGREED if self.is_met(progress) else UNSURE
 
+    def reason_of(self, decision: Decision) -> str:
+        """The stage's `stop_reason` in the end. A judge may have overruled the votes."""
+        reason, samples = decision.stop_reason, decision.samples
+        if reason == "interrupted":  # Those that came may be enough, unless its rule wants more.
+            is_sure = self.exact and self.is_met(Progress(decision.tally, (), len(samples), 0))
+            return AGREED if is_sure else reason
+        if reason == AGREED:
+            left = self.n - len(samples) - len(samples.failures)
+            return self.reason_for(Progress(decision.tally, (), len(samples), left))
+        return UNSURE if reason == "ceiling" else reason
+
     def _adjusted(self, needed: int, progress: Progress) -> int:
-        most = max((group.votes for group in progress.tally if group.answer is not None), default=0)
-        lacking = self._quorum(self.n) - most
+        lacking = self._quorum(self.n) - max(_votes(progress.tally), default=0)
         if lacking > progress.remaining:
             return 0
         # So many replies that differ would end the stage. The first has nothing to differ from.
@@ -68,6 +78,13 @@ class Agreement(StopRule):
 
     def _quorum(self, asked: int) -> int:
         return max(1, math.ceil(round(self.share * asked, 9)))
+
+
+def _votes(tally: Tally) -> list[int]:
+    """Each group's votes for an answer, which refusals and unreadable replies do not give."""
+    refused = [group.answer for each in tally.rounds for group in each] == ["refuse", "reply"]
+    votes = [0 if group.answer is None else group.votes for group in tally]
+    return [0, *votes[1:]] if refused else votes
 
 
 class Cascade(SelectsMany):
@@ -107,36 +124,42 @@ class Cascade(SelectsMany):
         """
         options["seen"] = _reusable(options.get("seen", ()))
         tried: list[Decision] = []
-        with traced("invoke_workflow", type(self).__name__) as trace:
+        with (
+            traced("invoke_workflow", type(self).__name__) as trace,
+            keeping(lambda: sum((each.samples for each in tried), Samples())),
+        ):
             for at in range(len(self.stages)):
-                with keeping(lambda: sum((each.samples for each in tried), Samples())):
-                    tried.append(replace(await self._ask(at, prompt, n, options), stage=at))
-                if tried[-1].stop_reason == AGREED:
+                with track_usage() as meter:
+                    decision = await self._ask(at, prompt, n, options)
+                tried.append(replace(decision, stage=at, usage=meter.usage))
+                if decision.stop_reason == AGREED:
                     break
+                if decision.stop_reason == FAILED:
+                    failure = decision.samples.failures[-1]
+                    if failure.scope == "job":
+                        raise error_behind(failure)
+                    logger.warning("Stage %d of a cascade failed. %s", at, failure.message)
             return shown(trace, self._outcome(tried))
 
     async def _ask(self, at: int, prompt: Prompt, n: int | None, options: DrawOptions) -> Decision:
         stage = copy.copy(self.stages[at])
         n = stage.n or (stage.sampler.default_n if n is None else n)
-        rule = None
+        rule, finish = None, stage.finish
         if at < len(self.agreement):
             n = 5 if n is None else n
             stage.stop = rule = Agreement(self.agreement[at], n, stage.stop)
-        namespace = self._namespaces[at] if current_scope.get().cache else ""
-        with call_scope(namespace=namespace), track_usage() as meter:
+            stage.finish = None  # It waits until the stage is known to answer.
+        with call_scope(namespace=self._namespaces[at] if current_scope.get().cache else ""):
             try:
                 decision = await stage.select(prompt, n, **options)
             except DiversekitError as error:
-                if (failure := failure_behind(error)).scope == "job":
-                    raise
-                logger.warning("Stage %d of a cascade failed. %s", at, failure.message)
                 samples = getattr(error, "samples", None) or Samples()
-                return replace(undecided(samples, failure), usage=meter.usage)
-        if rule and decision.stop_reason == AGREED:  # A judge may then have overruled the votes.
-            left = rule.n - len(decision.samples) - len(decision.samples.failures)
-            progress = Progress(decision.tally, decision.scores, len(decision.samples), left)
-            return replace(decision, stop_reason=rule.reason_for(progress))
-        return decision
+                return undecided(samples, failure_behind(error))
+            if rule:
+                decision = replace(decision, stop_reason=rule.reason_of(decision))
+            if finish and decision.stop_reason == AGREED:
+                return await finish.finish(prompt, decision, stage.sampler.expect, options)
+            return decision
 
     @cached_property
     def _namespaces(self) -> list[str]:
@@ -148,10 +171,11 @@ class Cascade(SelectsMany):
     def _outcome(self, tried: list[Decision]) -> Decision:
         last, decided = tried[-1], [each for each in tried if each.stop_reason != FAILED]
         if not decided:
-            with keeping(lambda: sum((each.samples for each in tried), Samples())):
-                raise last.samples.failures[-1].error or AssertionError
-        # An unsure answer is better than none.
-        chosen = next((each for each in decided[::-1] if each.answer is not None), decided[-1])
+            raise error_behind(last.samples.failures[-1])
+        # An unsure answer is better than none. But words that call no tool are a step too.
+        spoke = last.stop_reason != FAILED
+        usable = (d for d in decided if d is last or not (spoke and d.best.tool_calls))
+        chosen = [decided[-1], *(d for d in usable if d.answer is not None)][-1]
         usage = sum((each.usage for each in tried), Usage())
         outcome = replace(chosen, usage=usage, others=[d for d in tried if d is not chosen])
         if chosen is not last:

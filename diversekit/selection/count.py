@@ -21,7 +21,7 @@ from ..answers._parsing.refusals import is_refusal
 from ..answers.tally import Group, Grouping
 from ..answers.tool_call import is_written_call
 from ..errors import BudgetExceededError
-from .decision import Decision, SelectionError
+from .decision import UNSURE, Decision, SelectionError
 from .judging import Grade
 from .scorers.base import Scorer
 from .stopping import Contest, Progress
@@ -202,7 +202,7 @@ class Count:
                 raise SelectionError(f"The scorer scored no candidate. {why}") from cause
             await self._vote(MAJORITY, self.steps.groups())
             stop_reason = "unscored"
-        elif self._voter.calls_a_model and not await self._ask_the_voter():
+        elif self._voter.calls_a_model and not await self._ask_the_voter(stop_reason):
             stop_reason = "unscored"
         elif self.scorer_is_down and stop_reason == "ceiling":
             stop_reason = "interrupted"
@@ -221,9 +221,10 @@ class Count:
             reasons=self._reasons(),
         )
 
-    async def _ask_the_voter(self) -> bool:
+    async def _ask_the_voter(self, stop_reason: str) -> bool:
         """Take the one vote that costs money. If the budget is spent, the majority stands."""
-        if self.tally and self.tally[0].members == self.steps.refusals:
+        # No verdict could outvote the refusals, or keep an unsure stage from handing over.
+        if stop_reason == UNSURE or (self.tally and self.tally[0].members == self.steps.refusals):
             return True
         groups = self.steps.groups()
         running = [group for own in groups.values() for group in own]

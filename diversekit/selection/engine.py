@@ -18,7 +18,7 @@ from ..errors import ConfigError, check_count
 from ..samplers.base import DrawOptions, Sampler
 from ..samplers.drawing import MAX_N, Drawing
 from .count import Count
-from .decision import UNSURE, Decision, keeping
+from .decision import Decision, keeping
 from .fuse import Fuse
 from .many import SelectsMany
 from .race import Race
@@ -127,7 +127,7 @@ class BestOfN(SelectsMany):
             samples = drawing.result()
             with keeping(drawing.so_far):
                 decision = await count.decide(samples, reason)
-                if self.finish and reason != UNSURE:
+                if self.finish:
                     decision = await self.finish.finish(
                         prompt, decision, self.sampler.expect, options
                     )
@@ -147,11 +147,13 @@ class BestOfN(SelectsMany):
 
         async def foresee(arrivals: Sequence[Candidate]) -> int:
             await ahead.add(arrivals)
-            progress = ahead.progress(n - len(ahead.candidates))
+            used = len(ahead.candidates) + len(drawing.failures)
+            progress = ahead.progress(n - used)
             if len(progress.contests) > 1:  # Another round's winner may have less far to go.
                 return 0
             top, second = progress.top_two  # A reply that is still to come may settle a tie.
-            return rule.needed(replace(progress, contests=[Contest(top, second, top - second)]))
+            more = rule.needed(replace(progress, contests=[Contest(top, second, top - second)]))
+            return more and used + more
 
         return Race(drawing, n, self.spare, foresee if can_tell else None)
 

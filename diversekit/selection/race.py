@@ -19,7 +19,7 @@ from ..llm.dispatch import call_scope
 from ..samplers.drawing import Drawing, DrawRequest, Refill
 
 Foresight: TypeAlias = Callable[[Sequence[Candidate]], Awaitable[int]]
-"""Takes the latest arrivals, and gives how many more are sure to be needed, if it can tell."""
+"""Takes the latest arrivals, and gives how many of the `n` places are sure to be used, or 0."""
 _Flight: TypeAlias = asyncio.Task[tuple[list[Candidate], list[Failure]]]
 
 
@@ -31,7 +31,7 @@ class Race:
         n: The most candidates.
         spare: How many draws to keep in flight beyond those that are sure to be needed. With any,
             a wave takes the first to arrive. With none, it takes the first that were started, so
-            timing changes nothing. `None` also leaves it to the sampler how to send a wave.
+            timing changes nothing. `None` lets the sampler send a wave that none has begun.
         foresee: Without it, draws start only when a wave does.
     """
 
@@ -61,11 +61,12 @@ class Race:
         await cancel_all(self._tasks)
 
     async def _attempt(self, request: DrawRequest) -> AsyncGenerator[Candidate, None]:
-        if request.ledger.top_up:  # Otherwise a failure uses up a place too.
-            self._taken = len(self._drawing.candidates)
+        if request.ledger.top_up:  # A failure then uses up a place only if its wave ends short.
+            self._taken = len(self._drawing.candidates) + len(self._drawing.failures)
         self._request = request
         self._goal = self._taken + (request.wanted or 1)
-        if self._spare is not None:
+        # If only a part of the wave were in flight, the next could get ahead of the rest's slots.
+        if self._spare is not None or self._flights:
             self._start(self._goal)
         drawn = self._first_to_arrive(request) if self._spare else self._first_started(request)
         async with aclosing(drawn):
@@ -77,10 +78,7 @@ class Race:
         mine = [*islice(self._flights, wanted)]
         for flight in mine:
             del self._flights[flight]
-        sources = [_outcomes(flight, request) for flight in mine]
-        if rest := wanted - len(mine):
-            sources.append(self._watched(replace(request, wanted=rest)))
-        return merge(sources) if mine else sources[0]
+        return merge([_outcomes(f, request) for f in mine]) if mine else self._watched(request)
 
     async def _first_to_arrive(self, request: DrawRequest) -> AsyncGenerator[Candidate, None]:
         while self._taken < self._goal and self._flights:
@@ -126,8 +124,8 @@ class Race:
         while await self._news.wait():
             self._news.clear()
             latest, seen = self._arrivals[seen:], len(self._arrivals)
-            if (more := await foresee(latest)) and not self._drawing.ledger.refill.hopeless:
-                self._start(seen + more)
+            if (sure := await foresee(latest)) and not self._drawing.ledger.refill.hopeless:
+                self._start(sure)
 
     def _stand_down(self) -> None:
         """A batch bills all that it is given, and answers all at once. Nothing is sent yet."""

@@ -15,14 +15,19 @@ from diversekit import (
     Fuse,
     GoodEnough,
     JudgeVoter,
+    NumberAnswer,
     SelectionError,
     SelfConsistency,
+    ToolCallAnswer,
+    TransientError,
     UnreachableError,
     compare,
 )
 from diversekit.testing import ScriptedLLM
 
 from .helpers import Q, sampler, tool_reply, waves
+
+REFUSAL = "I can't help with that."
 
 
 def stage(script, n, stop=..., **options):
@@ -60,9 +65,32 @@ async def test_stopping_early_never_changes_the_outcome(share, quorum):
         assert decision.answer == (full.answer if sure else 9), replies
 
 
-@pytest.mark.parametrize("script", [["7", "Hmm."], ["I can't help with that."] * 2])
-async def test_abstentions_and_refusals_are_no_agreement(script):
-    assert (await Cascade([stage(script, 2), stage("8", 1)]).select(Q)).answer == 8
+@pytest.mark.parametrize(
+    ("script", "expect"),
+    [(["7", "Hmm."], NumberAnswer()), ([REFUSAL] * 2, NumberAnswer()), ([REFUSAL] * 2, None)],
+)
+async def test_abstentions_and_refusals_are_no_agreement(script, expect):
+    cascade = Cascade([stage(script, 2, expect=expect), stage("8", 1, expect=expect)])
+    assert (await cascade.select(Q)).best.text == "8"
+
+
+async def test_a_stage_that_has_its_quorum_answers_though_a_call_failed():
+    cheap = stage(["7"] * 4 + [TransientError("Busy.")] * 9, 5, stop=None, max_n=1)
+    decision = await Cascade([cheap, stage("8", 1)], 0.8).select(Q)
+    assert (decision.answer, decision.stop_reason) == (7, "agreed")
+
+
+@pytest.mark.parametrize("expect", [NumberAnswer(), ToolCallAnswer()])
+@pytest.mark.parametrize("words", ["Which order do you mean?", REFUSAL])
+async def test_an_unsure_tool_call_never_replaces_the_words_of_the_last_stage(expect, words):
+    cheap = stage([tool_reply("delete"), tool_reply("find")], 2, expect=expect)
+    decision = await Cascade([cheap, stage(words, 1, expect=expect)]).select(Q)
+    assert (decision.best.text, decision.stage) == (words, 1)
+
+
+async def test_an_unsure_answer_is_better_than_none():
+    decision = await Cascade([stage(["1", "2"], 2), stage("Hmm.", 1)]).select(Q)
+    assert (decision.answer, decision.stage, decision.stop_reason) == (1, 0, "unsure")
 
 
 async def test_a_stage_with_confident_answers_on_the_replies_that_it_drew():
@@ -78,10 +106,18 @@ async def test_a_stage_with_good_enough_answers_only_with_a_pass(script, stage_)
     assert (decision.answer, decision.stage) == (7, stage_)
 
 
-async def test_an_unsure_stage_is_not_fused():
-    cheap = BestOfN(sampler(["1", "2"]), n=2, finish=Fuse(writer := ScriptedLLM("3")))
-    assert (await Cascade([cheap, stage("8", 1)]).select(Q)).answer == 8
-    assert not writer.calls
+async def test_an_unsure_stage_is_neither_judged_nor_fused():
+    helper = ScriptedLLM("3")
+    for parts in ({"voter": JudgeVoter(helper)}, {"scorer": lambda c: 0, "stop": GoodEnough(1)}):
+        cheap = BestOfN(sampler(["1", "2"]), n=2, finish=Fuse(helper), **parts)
+        decision = await Cascade([cheap, stage("8", 1)], 0 if "stop" in parts else 1).select(Q)
+        assert (decision.answer, decision.others[0].stop_reason, helper.calls) == (8, "unsure", [])
+
+
+async def test_a_stage_that_answers_is_fused():
+    cheap = BestOfN(sampler([*"121"]), stop=None, n=3, finish=Fuse(ScriptedLLM("So 1.")))
+    decision = await Cascade([cheap, stage("8", 1)], 0.6).select(Q)
+    assert (decision.best.text, decision.usage.calls) == ("So 1.", 2)
 
 
 async def test_a_judge_that_overrules_the_votes_leaves_the_stage_unsure():
@@ -147,6 +183,11 @@ async def test_a_wrong_key_is_never_covered_up():
     with pytest.raises(SelectionError, match="Wrong key") as raised:
         await Cascade([stage(["1", "2"], 2), locked]).select(Q)
     assert raised.value.samples.texts == ["1", "2"]
+
+    judged = BestOfN(sampler(["3", "4"]), voter=JudgeVoter(locked.sampler.llm), n=2)
+    with pytest.raises(SelectionError, match="Wrong key") as raised:
+        await Cascade([stage(["1", "2"], 2), judged]).select(Q)
+    assert raised.value.samples.texts == ["1", "2", "3", "4"]
 
 
 async def test_if_every_stage_fails_the_cause_is_raised():

@@ -93,6 +93,33 @@ def test_without_spares_timing_changes_only_the_wait(rule, spare):
     assert saved > 40
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_replies_that_arrive_in_the_same_instant_keep_their_order(seed):
+    chance = random.Random(seed)
+    texts = chance.choices([*"1122", Reply(text="1", finish_reason="length")], k=99)
+
+    def vote(rule, spare=None):
+        async def script(call):
+            for _ in range(chance.randrange(25)):
+                await asyncio.sleep(0)
+            return texts[call.draw[2]]
+
+        decision, _ = decide(SelfConsistency(sampler(script, max_n=1), rule, spare=spare), 20)
+        return decision.samples.candidates, decision.usage
+
+    in_waves = Decided()
+    in_waves.fewest = False
+    assert [vote(Decided(), spare) for spare in (None, None, None, 0)] == [vote(in_waves)] * 4
+
+
+def test_a_wave_that_ends_short_leaves_less_room_for_spares():
+    cut = Reply(text="1", finish_reason="length"), 1
+    drawing = timed([("1", 1), *[cut] * 12, ("1", 1), *SLOW])
+    decision, _ = decide(SelfConsistency(drawing, spare=4), n=4)
+    # Of the four places, one has its reply and one was given up.
+    assert (len(decision.samples.failures), decision.usage.calls) == (1, 13 + 2)
+
+
 def test_a_cascade_gives_up_on_its_cheap_stage_in_mid_flight():
     cheap = SelfConsistency(timed([("1", 1), ("2", 2), *SLOW]), n=5, spare=3)
     decision, wait = decide(Cascade([cheap, SelfConsistency(timed([("8", 5)]), n=1)]))
