@@ -61,6 +61,8 @@ class Vote:
     """A wrapped model's settings, checked when it is wrapped and not at its first step."""
 
     def __init__(self, n: int | Sequence[int] | None, options: VoteOptions, models: int) -> None:
+        if not models:
+            raise ConfigError("The list of models is empty.")
         tuned = options.get("selector")
         if tuned is not None:
             n = _sizes_of(tuned, models, alone=n is None and len(options) == 1)
@@ -71,7 +73,8 @@ class Vote:
             known = ", ".join(VoteOptions.__annotations__)
             raise ConfigError(f"{min(unknown)!r} is not an option of a vote. They are: n, {known}.")
         # Nothing tells whether two functions choose alike, so only plain votes share a cache.
-        self.identity = f"vote of {n or _DEFAULT_N} {uuid.uuid4() if options else ''}"
+        sized = n or (_DEFAULT_N if models == 1 else "stages")
+        self.identity = f"vote of {sized} {uuid.uuid4() if options else ''}"
         parts: dict[str, Any] = dict(options)
         self.agreement = parts.pop("agreement", getattr(tuned, "agreement", None))
         self.different: bool = parts.pop("different", False)
@@ -81,23 +84,19 @@ class Vote:
         sampler.independent = not self.different
         self.stages = stages_of(tuned) if tuned else [BestOfN(sampler, **parts)] * models
         """Each step copies its own, and puts itself in the place of the sampler."""
-        self.selector = self.stages[0]
         staged(self.stages, self.sizes, self.agreement)
-        scorer = self.selector.scorer
-        if scorer and scorer.params:
-            raise ConfigError(
-                f"{type(scorer).__name__} needs {', '.join(scorer.params)}, which a wrapped model "
-                "does not give. Use another scorer, or register_litellm."
-            )
+        for stage in self.stages:
+            _check_wrappable(stage)
+        self.reads_prompt = any(stage.sampler.expect or stage.scorer for stage in self.stages)
 
     async def decide(self, steps: Sequence["HostStep[T]"]) -> tuple[T, list[T], dict[str, Any]]:
         """The winning reply of a step on each model, all replies, and the summary of the vote."""
         stages = [*map(copy.copy, self.stages)]
         for stage, step in zip(stages, steps, strict=True):
-            stage.sampler = step
+            step.expect, stage.sampler = stage.sampler.expect, step
         # Converting a long conversation takes time, and a plain vote reads only its question.
-        first, template = steps[0], self.selector
-        plain = not (first.expect or template.scorer) and template.voter.ranks_by
+        first = steps[0]
+        plain = not self.reads_prompt and all(stage.voter.ranks_by for stage in stages)
         prompt = [{"role": "user", "content": first.question()}] if plain else first.prompt()
         seed = next((step.seed for step in steps if step.seed is not None), None)
         selector = staged(stages, self.sizes, self.agreement)
@@ -112,6 +111,19 @@ class Vote:
             raise steps[-1].error
         winner = steps[answered(decision).stage or 0].replies[decision.best.slot]
         return winner, [r for step in steps for r in step.replies.values()], summarize(decision)
+
+
+def _check_wrappable(stage: BestOfN) -> None:
+    if (scorer := stage.scorer) and scorer.params:
+        raise ConfigError(
+            f"{type(scorer).__name__} needs {', '.join(scorer.params)}, which a wrapped model "
+            "does not give. Use another scorer, or register_litellm."
+        )
+    if stage.finish:
+        raise ConfigError(
+            "A wrapped model returns one of its own replies, so it cannot fuse them. Leave out "
+            "finish, or use register_litellm."
+        )
 
 
 def _sizes_of(selector: BestOfN | Cascade, models: int, alone: bool) -> list[int]:
@@ -130,7 +142,7 @@ class HostStep(Sampler, Generic[T]):
     """One step of an agent on one model. An adapter says how to get a reply and read it."""
 
     def __init__(self, vote: Vote, seed: int | None) -> None:
-        super().__init__(expect=vote.selector.sampler.expect)
+        super().__init__()
         self.replies: dict[int, T] = {}
         """Every reply that was paid for, by slot."""
         self._vote = vote
@@ -177,7 +189,7 @@ class HostStep(Sampler, Generic[T]):
     async def _draw_one(
         self, request: DrawRequest, key: DrawKey
     ) -> AsyncGenerator[Candidate | Failure, None]:
-        read = self.expect or self._vote.selector.scorer
+        read = self._vote.reads_prompt
         salt = request.messages if read else [{"role": "user", "content": "Unread."}]
         memory = request.memo(Memory)
         note = another_step(memory.recent) if memory.texts else None
@@ -224,6 +236,8 @@ def summarize(outcome: Decision | Samples) -> dict[str, Any]:
             summary["stage"] = outcome.stage
         if outcome.tied:
             summary["tied"] = True
+        if outcome.finish_failure:
+            summary["failures"].append(outcome.finish_failure.message)
         if outcome.reason:
             summary["reason"] = outcome.reason
         if why := outcome.tally.why():

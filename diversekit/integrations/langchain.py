@@ -239,13 +239,15 @@ class _Step(HostStep[AIMessage]):
         return next((str(m.text) for m in reversed(self._messages) if m.type == "human"), "")
 
     def usage(self, reply: AIMessage) -> Usage:
-        tokens = reply.usage_metadata
+        if not (tokens := reply.usage_metadata):
+            return Usage(calls=1, unmetered_calls=1, cost=None)
         return Usage(
             calls=1,
-            input_tokens=tokens["input_tokens"] if tokens else 0,
-            output_tokens=tokens["output_tokens"] if tokens else 0,
+            input_tokens=tokens["input_tokens"],
+            output_tokens=tokens["output_tokens"],
+            reasoning_tokens=tokens.get("output_token_details", {}).get("reasoning") or 0,
+            cached_tokens=tokens.get("input_token_details", {}).get("cache_read") or 0,
             cost=None,
-            unmetered_calls=int(not tokens),
         )
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
+from dataclasses import replace
 from typing import Any
 
 import httpx
@@ -11,11 +12,12 @@ from litellm._internal_context import is_internal_call
 from .. import errors
 from .._types.candidate import Candidate
 from .._types.messages import Message
-from .._types.samples import Samples
+from .._types.samples import Samples, error_behind
+from .._types.usage import track_usage
 from .._util.sync import run_sync
 from ..samplers import NoCandidatesError, Sampler
 from ..selection import Decision, DeclinedError, Selector
-from ..selection.decision import answered
+from ..selection.decision import answered, failure_behind
 from .host import KEY, refuse_side_effects, summarize
 
 PROVIDER = "diversekit"
@@ -52,7 +54,9 @@ class Handler(litellm.CustomLLM):  # type: ignore[misc]
         token = is_internal_call.set(True)
         try:
             async with asyncio.timeout(timeout if isinstance(timeout, int | float) else None):
-                return _as_response(model, await self._run(model, messages, _params(**request)))
+                with track_usage() as meter:
+                    outcome = await self._run(model, messages, _params(**request))
+            return _as_response(model, replace(outcome, usage=meter.usage))
         except (errors.DiversekitError, TimeoutError) as error:
             raise _as_litellm_error(error, model) from error
         finally:
@@ -89,7 +93,7 @@ class Handler(litellm.CustomLLM):  # type: ignore[misc]
                     f"{name!r} picks one reply, so it cannot give n={choices}. Register a sampler "
                     "for several, or pass n to register_litellm for the size of the vote."
                 )
-            return answered(await pipeline.select(messages, n, seed=seed, params=params))
+            return _to_act_on(await pipeline.select(messages, n, seed=seed, params=params))
         except NoCandidatesError as error:
             return _cut_off(error)
 
@@ -108,6 +112,14 @@ def _params(
     if extra := {k: v for k, v in headers.items() if k.lower() != "user-agent"}:
         params["extra_headers"] = extra
     return params
+
+
+def _to_act_on(decision: Decision) -> Decision:
+    """An agent gets the error of a cascade's last stage, and not an earlier one's unsure call."""
+    last = max([decision, *decision.others], key=lambda each: each.stage or 0)
+    if answered(decision).best.tool_calls and last is not decision:
+        raise error_behind(last.samples.failures[-1])
+    return decision
 
 
 def _cut_off(error: NoCandidatesError) -> Samples:
@@ -130,6 +142,8 @@ def _as_response(name: str, outcome: Decision | Samples) -> Any:
             prompt_tokens=spent.input_tokens,
             completion_tokens=spent.output_tokens,
             total_tokens=spent.total_tokens,
+            prompt_tokens_details={"cached_tokens": spent.cached_tokens},
+            completion_tokens_details={"reasoning_tokens": spent.reasoning_tokens},
             cost=spent.cost,
         ),
         **{KEY: summarize(outcome)},
@@ -168,7 +182,8 @@ def _as_litellm_error(error: Exception, name: str) -> Exception:
     if isinstance(error, TimeoutError):
         timeout: Exception = litellm.Timeout("The request's timeout ended the drawing.", **where)
         return timeout
-    kind, status = next(found for ours, found in _ERRORS.items() if isinstance(error, ours))
+    cause = failure_behind(error).error
+    kind, status = next(found for ours, found in _ERRORS.items() if isinstance(cause, ours))
     response = httpx.Response(status, request=httpx.Request("POST", f"/{PROVIDER}/{name}"))
     translated: Exception = kind(message=str(error), response=response, **where)
     return translated

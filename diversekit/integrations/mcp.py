@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
+from pydantic_core import to_jsonable_python
 
 from .._util.extras import require
 from ..answers import AnswerFormat
@@ -95,9 +96,8 @@ def mcp_server(
 
 
 def _answer(decision: Decision) -> dict[str, Any]:
-    summary = summarize(decision)
-    answer = summary["tally"][0]["answer"] if decision.answer is not None else None
-    return {"answer": answer, "response": decision.best.text, **summary}
+    answer = to_jsonable_python(decision.answer, fallback=str)
+    return {"answer": answer, "response": decision.best.text, **summarize(decision)}
 
 
 @functools.cache

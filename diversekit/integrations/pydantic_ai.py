@@ -147,6 +147,8 @@ class _Step(HostStep[ModelResponse]):
             calls=1,
             input_tokens=spent.input_tokens,
             output_tokens=spent.output_tokens,
+            reasoning_tokens=spent.details.get("reasoning_tokens", 0),
+            cached_tokens=spent.cache_read_tokens,
             cost=None if spent.cost is None else float(spent.cost),
             unmetered_calls=int(not spent.total_tokens),
         )

@@ -7,16 +7,23 @@ from litellm.integrations.custom_logger import CustomLogger
 from litellm.litellm_core_utils.logging_worker import GLOBAL_LOGGING_WORKER
 
 from diversekit import (
+    AuthError,
+    BestOfN,
     Budget,
     Cascade,
     ConfigError,
     EnumerationSampler,
+    Fuse,
+    JudgeVoter,
     ParallelSampler,
+    Reply,
     SelfConsistency,
+    UnreachableError,
     register_litellm,
 )
 from diversekit._util.sync import run_sync
 from diversekit.testing import ScriptedLLM
+from tests.selection.helpers import sampler, tool_reply
 from tests.server import Choice, Refusal
 
 from .scenario import (
@@ -254,3 +261,30 @@ async def test_a_cascade_says_its_stage_and_declines_with_an_error_that_is_not_r
     assert response.usage.completion_tokens == 4
     with pytest.raises(litellm.UnprocessableEntityError, match="declined"):
         await ask()
+
+
+def register_cascade(*scripts):
+    register_litellm("vote", Cascade([SelfConsistency(sampler(s, None), n=2) for s in scripts]))
+
+
+async def test_an_agent_gets_the_last_stages_error_and_not_an_unsure_tool_call():
+    register_cascade([tool_reply("delete"), tool_reply("find")], [UnreachableError("Down.")])
+    with pytest.raises(litellm.ServiceUnavailableError, match="Down"):
+        await ask()
+
+
+async def test_a_reply_that_was_cut_off_has_the_usage_of_every_stage():
+    cut = [Reply(text="So", finish_reason="length")] * 99
+    register_cascade(cut[:], cut[:])
+    both = (await ask()).usage.completion_tokens
+    register_cascade([UnreachableError("Down.")], cut[:])
+    assert both > (await ask()).usage.completion_tokens > 0
+
+
+async def test_a_judges_error_keeps_its_kind_and_a_writers_is_in_the_summary():
+    locked = ScriptedLLM(lambda call: AuthError("Wrong key."))
+    register_litellm("vote", BestOfN(sampler([*"12"]), voter=JudgeVoter(locked)), n=2)
+    with pytest.raises(litellm.AuthenticationError):
+        await ask()
+    register_litellm("vote", BestOfN(sampler([*"12"]), stop=None, finish=Fuse(locked)), n=2)
+    assert (await ask()).diversekit["failures"] == ["Wrong key."]

@@ -5,14 +5,19 @@ import json
 import pytest
 from click.testing import CliRunner
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage
 from mcp import Client
-from pydantic_ai import Agent, ModelResponse, TextPart
+from pydantic_ai import Agent, ModelResponse, RequestUsage, TextPart
 from pydantic_ai.models.function import FunctionModel
 
 from diversekit import (
     LLM,
+    BestOfN,
     Cascade,
     ConfigError,
+    Fuse,
+    JudgeScorer,
+    LogprobScorer,
     NumberAnswer,
     ParallelSampler,
     SelfConsistency,
@@ -26,6 +31,8 @@ from diversekit.integrations.mcp import mcp_server
 from diversekit.integrations.pydantic_ai import VotingModel
 from diversekit.llm.litellm.route import load_litellm
 from diversekit.testing import ScriptedLLM
+
+from ..selection.helpers import sampler
 
 NAMES = "hosted_vllm/cheap", "hosted_vllm/strong"
 # Three cheap replies are needed to see that two cannot agree, and then all four strong ones come.
@@ -114,3 +121,48 @@ async def test_mcp(path):
         result = await client.call_tool("voted_answer", {"prompt": "?"})
     assert list(tools["voted_answer"]["properties"]) == ["prompt"]
     assert outcome(result.structured_content) == EXPECTED
+
+
+def fake(*replies):
+    return GenericFakeChatModel(messages=iter(replies))
+
+
+@pytest.mark.parametrize("part", [{"finish": Fuse("any/model")}, {"scorer": LogprobScorer()}])
+def test_a_wrapped_model_refuses_a_part_that_it_cannot_serve_in_any_stage(part):
+    selector = Cascade([SelfConsistency(sampler("1")), BestOfN(sampler("1"), **part)])
+    with pytest.raises(ConfigError, match="register_litellm"):
+        VotingChatModel([fake(), fake()], selector=selector)
+
+
+def test_an_empty_list_of_models_is_refused():
+    with pytest.raises(ConfigError, match="empty"):
+        VotingModel([])
+
+
+async def test_a_later_stages_judge_sees_the_whole_conversation():
+    judge, texts = ScriptedLLM('{"score": 5}'), sampler("1", None)
+    selector = Cascade([SelfConsistency(texts, n=2), BestOfN(texts, JudgeScorer(judge), n=1)])
+    model = VotingChatModel([fake("a", "b"), fake("c")], selector=selector)
+    await model.ainvoke([("system", "Be a pirate."), ("user", "?")])
+    assert "Be a pirate." in judge.calls[0].messages[-1]["content"]
+
+
+async def test_mcp_gives_the_answer_of_a_fused_response():
+    fusing = BestOfN(sampler([*"12"]), stop=None, n=2, finish=Fuse(ScriptedLLM("So 3.")))
+    async with Client(mcp_server(ScriptedLLM(""), selector=fusing)) as client:
+        result = (await client.call_tool("voted_answer", {"prompt": "?"})).structured_content
+    assert (result["answer"], result["response"]) == (3, "So 3.")
+
+
+async def test_a_summary_has_the_thinking_and_cached_tokens_of_a_wrapped_model():
+    counts = {"input_tokens": 9, "output_tokens": 5}
+    details = {"input_token_details": {"cache_read": 4}, "output_token_details": {"reasoning": 3}}
+    reply = AIMessage("7", usage_metadata=counts | details | {"total_tokens": 14})
+    message = await VotingChatModel(fake(reply), 1).ainvoke("?")
+
+    spent = RequestUsage(**counts, cache_read_tokens=4, details={"reasoning_tokens": 3})
+    model = FunctionModel(lambda messages, info: ModelResponse([TextPart("7")], usage=spent))
+    response = (await Agent(VotingModel(model, 1)).run("?")).response
+    for metadata in (message.response_metadata, response.metadata):
+        usage = metadata["diversekit"]["usage"]
+        assert (usage["cached_tokens"], usage["reasoning_tokens"]) == (4, 3)
