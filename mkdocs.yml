@@ -56,6 +56,7 @@ nav:
   - Select:
       - answers.md
       - selection.md
+      - judges.md
       - stopping.md
       - cascades.md
       - ddprompt.md
@@ -88,6 +89,7 @@ nav:
       - benchmarks/repeats.md
       - benchmarks/reading.md
       - benchmarks/stopping.md
+      - benchmarks/judges.md
       - benchmarks/tuning.md
       - benchmarks/races.md
       - benchmarks/cascades.md

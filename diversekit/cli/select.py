@@ -19,8 +19,10 @@ from ..selection import (
     ConsensusVoter,
     Decided,
     Decision,
+    Fuse,
     GoodEnough,
     JudgeScorer,
+    JudgeVoter,
     LogprobScorer,
     MajorityVoter,
     RewardModelScorer,
@@ -59,7 +61,7 @@ STOP_RULES: dict[str, Callable[[], StopRule | None]] = {
 
 _VOTING = (
     "sizes agreement spare router stop patience good_enough min_wave scorer rubric reward_model "
-    "voter expect schema vary"
+    "voter fuse expect schema vary"
 )
 _ROWS, _BAR, _LABEL = 10, 20, 48
 
@@ -82,11 +84,16 @@ _ROWS, _BAR, _LABEL = 10, 20, 48
 @click.option("--good-enough", type=float, metavar="SCORE", help="Stop at this score, from 0 to 1.")
 @click.option("--min-wave", type=int, default=1, help="The fewest samples to draw at a time.")
 @click.option("--scorer", type=click.Choice(["judge", "logprob"]), help="Score with the model.")
-@click.option("--rubric", help="Judge by this description of a good response.")
+@click.option(
+    "--rubric", help="Have the model compare the responses by this description of a good one."
+)
 @click.option("--reward-model", metavar="ID", help="Score with this Hugging Face model.")
 @click.option(
-    "--voter", type=click.Choice(list(VOTERS)), help="By default majority, or top-score if scored."
+    "--voter",
+    type=click.Choice([*VOTERS, "judge"]),
+    help="By default majority, top-score if scored, or judge with --rubric.",
 )
+@click.option("--fuse", is_flag=True, help="Have the model write one response from the candidates.")
 @job_options
 @models_options
 def select(
@@ -105,21 +112,26 @@ def select(
     rubric: str | None,
     reward_model: str | None,
     voter: str | None,
+    fuse: bool,
 ) -> None:
     """Pick the best of several responses. With PROMPT as -, read it from standard input.
 
     Several -m make a cascade, which asks the next model only where the replies do not agree.
     """
 
+    if rubric and not (voter or scorer or reward_model) and good_enough is None:
+        voter = "judge"
+
     def selector_of(llm: LLM) -> BestOfN:
         sampler = _sampler(llm, router, job.expect)
         return BestOfN(
             job.grid_over(sampler) or sampler,
-            _scorer(llm, scorer, rubric, reward_model),
-            VOTERS[voter]() if voter else None,
+            _scorer(llm, scorer, None if voter == "judge" else rubric, reward_model),
+            _voter(llm, voter, rubric),
             _stop_rule(stop, patience, good_enough),
             min_wave=min_wave,
             spare=spare,
+            finish=Fuse(llm) if fuse else None,
         )
 
     if saved:
@@ -149,7 +161,8 @@ def select(
         for each in sorted([*decision.others, decision], key=lambda each: each.stage or 0):
             votes = [group.votes for group in each.tally]
             note(f"{llms[each.stage or 0].model}: votes {votes} ({each.stop_reason})")
-    _note_problems(decision, by_text=stages[0].voter.ranks_by == "votes" and not with_answer)
+    by_text = stages[0].voter.ranks_by == "votes" and not (with_answer or fuse)
+    _note_problems(decision, by_text=by_text)
     if answered(decision).answer is None:
         raise click.ClickException("No reply gave a readable answer.")
 
@@ -168,6 +181,12 @@ def _scorer(llm: LLM, name: str | None, rubric: str | None, model: str | None) -
     if model:
         return RewardModelScorer(model)
     return LogprobScorer() if name else None
+
+
+def _voter(llm: LLM, name: str | None, rubric: str | None) -> Voter | None:
+    if name == "judge":
+        return JudgeVoter(llm, rubric or DEFAULT_RUBRIC)
+    return VOTERS[name]() if name else None
 
 
 def _stop_rule(name: str | None, patience: int | None, score: float | None) -> StopRule | None:
@@ -201,6 +220,7 @@ def _as_data(decision: Decision) -> dict[str, Any]:
     samples = {"samples": decision.samples.candidates, "failures": decision.samples.failures}
     tally = [vars(group) | {"votes": group.votes} for group in decision.tally]
     vote = {"tally": tally, "why": decision.tally.why(), "agreement": decision.agreement}
+    vote |= {"tied": decision.tied, "reason": decision.reason}
     return vars(decision) | samples | vote | {"others": [*map(_as_data, decision.others)]}
 
 
@@ -220,6 +240,8 @@ def _show(decision: Decision, *, with_answer: bool) -> None:
         click.secho(row, fg="green" if group is shown[0] else None, err=True)
     if len(decision.tally) > _ROWS:
         note(f"and {len(decision.tally) - _ROWS:,} more answers")
+    if decision.reason:
+        note(f"The judge: {printable(decision.reason)}")
     if with_answer and decision.answer is not None and "\n" not in str(decision.answer):
         click.secho(f"Answer: {printable(str(decision.answer))}", bold=True)
 
@@ -235,7 +257,11 @@ def _note_problems(decision: Decision, *, by_text: bool) -> None:
     for message in {failure.message for failure in decision.score_failures.values()}:
         click.secho(f"Not scored: {printable(message)}", fg="yellow", err=True)
     if by_text and len(tally) == len(samples) > 1:
-        note("No two replies were the same. Use --expect, --scorer or --voter consensus.")
+        note("No two replies were the same. Use --expect, --rubric or --voter consensus.")
+    elif decision.tied and not decision.best.meta.get("fused"):
+        note("Several answers tied for first place.")
+    if failure := decision.finish_failure:
+        click.secho(f"Not fused: {printable(failure.message)}", fg="yellow", err=True)
     abstained = len(samples) - sum(group.votes for group in (*tally.rounds, tally)[0])
     drawn = f"{len(samples):,} drawn" + (f", {abstained:,} abstained" if abstained else "")
     note(f"{drawn} ({decision.stop_reason.replace('_', ' ')}); {decision.usage}")

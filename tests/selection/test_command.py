@@ -47,6 +47,20 @@ def test_a_rubric_brings_a_judge(run):
     assert "(good enough); 4 calls" in result.stderr
 
 
+def test_a_rubric_alone_has_the_judge_compare(run):
+    result = run(
+        ["Aye", "Nay", '{"reason": "Both will do.", "best": [1, 2]}'], "-n2", "--rubric=Kind."
+    )
+    assert result.stdout == "Aye\n"
+    assert all(text in result.stderr for text in ("Both will do.", "tied", "; 2 calls"))
+
+
+def test_fuse_prints_the_new_response_or_says_why_not(run):
+    assert run(["Aye", "Nay", "Maybe"], "-n2", "--stop=never", "--fuse").stdout == "Maybe\n"
+    result = run(["Aye", "Nay", ""], "-n2", "--stop=never", "--fuse")
+    assert (result.stdout, "Not fused: " in result.stderr) == ("Aye\n", True)
+
+
 def test_no_answer_is_a_failure(run):
     assert run("Hmm.", "--expect", "number").exit_code == 1
 
