@@ -117,7 +117,8 @@ class LLM:
         route = {"api_base": api_base, "usd_per_million": usd_per_million, "batch": bool(batch)}
         self.route: dict[str, Any] = {name: value for name, value in route.items() if value}
         """The arguments that say where the calls go and at what price, to save a selector."""
-        if transport or endpoint.redact(repr(api_base)) != repr(api_base):
+        has_secret_address = endpoint.redact(repr(api_base)) != repr(api_base)
+        if transport or has_secret_address:
             self.route["transport" if transport else "api_base"] = ...  # It cannot be saved.
         if batch:
             if transport:
@@ -133,10 +134,10 @@ class LLM:
         self.budget = budget
         self.batch = bool(batch)
         self.params = checked_params(params | ({} if thinking is None else {"thinking": thinking}))
-        self.cache_identity = repr(endpoint) + precision
+        self.cache_identity = endpoint.identity + precision
         """Keeps this model's cached replies apart from those of other models and servers."""
-        given = repr((api_base, params))
-        self._has_secret = bool(api_key) or endpoint.redact(given) != given
+        has_secret_param = endpoint.without_known_keys(repr(params)) != repr(params)
+        self._has_secret = bool(api_key) or has_secret_address or has_secret_param
         limits = Limits(rpm=rpm, tpm=tpm, max_concurrency=max_concurrency)
         self._dispatcher = Dispatcher(
             model, transport, limits, timeout, retries, usd_per_million, budget

@@ -127,8 +127,6 @@ def blueprint_of(part: Any, role: str = "selector") -> Any:
 
 def _model_blueprint(llm: LLM) -> Blueprint:
     route = {name: value for name, value in llm.route.items() if value is not ...}
-    if "?" in str(route.get("api_base")):  # A query may hold a key, under any name.
-        del route["api_base"]
     if isinstance(bases := route.get("api_base"), list | tuple) and len(bases) == 1:
         route["api_base"] = bases[0]
     params = {name: v for name, v in llm.params.items() if not any(secrets_in({name: v}))}

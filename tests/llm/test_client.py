@@ -21,6 +21,7 @@ from diversekit import (
     track_usage,
 )
 from diversekit.llm import choices
+from diversekit.llm.litellm.endpoint import Endpoint
 from diversekit.testing import ScriptedLLM
 
 from ..server import Refusal, until
@@ -348,3 +349,11 @@ def test_no_key_in_a_repr_or_description():
 def test_bad_settings_are_named(options, named):
     with pytest.raises(ConfigError, match=named):
         LLM("openai/x", **options)
+
+
+def test_a_key_in_a_query_is_hidden_whatever_its_name():
+    endpoint = Endpoint(
+        "azure/x", ("https://host/v1?api-version=2026&sig=hunter2&api-key=hunter3",)
+    )
+    assert repr(endpoint) == "azure/x at https://host/v1?api-version=2026&sig=***&api-key=***"
+    assert endpoint.redact("No route to /v1/chat?token=hunter4") == "No route to /v1/chat?token=***"

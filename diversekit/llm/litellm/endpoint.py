@@ -16,6 +16,8 @@ TOKEN_PROVIDER = "azure_ad_token_provider"
 
 _NO_KEY = "no-key"
 _KEY_VARIABLE = re.compile(r"_(API_KEY|ACCESS_KEY|TOKEN|TOKEN_BEDROCK|SECRET)$")
+# A query may hold a key under any name.
+_QUERY_VALUE = re.compile(r"""([?&](?!api-version=)[\w.-]+=)[^&\s'"]+""")
 _BENCH_SECONDS = 2.0
 
 _chance = random.SystemRandom()
@@ -78,6 +80,15 @@ class Endpoint:
 
     def redact(self, text: str, params: Mapping[str, Any] | None = None) -> str:
         """Remove keys, which a server may echo in its errors, and passwords in URLs."""
+        return _QUERY_VALUE.sub(r"\1***", self.without_known_keys(text, params))
+
+    @property
+    def identity(self) -> str:
+        """Names the model and its servers in a cache, which stores only a hash of it."""
+        places = " and ".join(sorted(self.api_bases))
+        return self.without_known_keys(f"{self.model} at {places}") if places else self.model
+
+    def without_known_keys(self, text: str, params: Mapping[str, Any] | None = None) -> str:
         held = [value for name, value in os.environ.items() if _KEY_VARIABLE.search(name)]
         words = " ".join([*held, *secrets_in(params)]).split()
         # A short word, such as "Bearer", is no key, and may well be part of the message.
@@ -86,8 +97,7 @@ class Endpoint:
         return re.sub(r"(?<=://)[^/@\s]+@|(?<=[?&]key=)[^&\s]+", "", text)
 
     def __repr__(self) -> str:
-        places = " and ".join(sorted(self.api_bases))
-        return self.redact(f"{self.model} at {places}") if places else self.model
+        return self.redact(self.identity)
 
 
 class Replicas:
