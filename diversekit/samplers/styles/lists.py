@@ -14,7 +14,10 @@ from .style import Ask, Item, Style
 
 # "Write only the list" makes small models leave out code, or write the numbers alone.
 _BARE = "No introduction or closing remarks."
-_AS_ASKED = "Each is exactly what is asked for above, in the same language."
+_AS_ASKED = "Each is all that is asked for above, in the same language."
+_NUMBERED = "as a numbered list"
+# Asked for plain numbers, models give the numbered steps of one response as the list.
+_LABELLED = 'Begin each on a new line with its label: "Version 1:", "Version 2:" and so on'
 _OBJECTS = 'as JSON: {"responses": [...]}'
 # Told less, models make each step of a recipe a string, and squeeze a program onto one line.
 _WHOLE = (
@@ -47,7 +50,7 @@ class NumberedListStyle(JsonListStyle):
     """Asks for a numbered list, unless the responses themselves are JSON."""
 
     def render(self, ask: Ask) -> list[Message]:
-        return list_prompt(ask, _OBJECTS if ask.json_schema else "as a numbered list")
+        return list_prompt(ask, _OBJECTS if ask.json_schema else _NUMBERED)
 
     def params(self, ask: Ask) -> dict[str, Any]:
         return super().params(ask) if ask.json_schema else {}
@@ -108,7 +111,8 @@ def list_prompt(ask: Ask, form: str) -> list[Message]:
             "Write them in the language of the request."
         )
         return rewrite_question(ask.messages, lambda question: "\n\n".join([*parts, question]))
-    parts.append(f"Give {count} {new} ones, {form}. {_AS_ASKED} {_BARE}")
+    wanted = f"versions. {_LABELLED}" if form == _NUMBERED else f"ones, {form}"
+    parts.append(f"Give {count} {new} {wanted}. {_AS_ASKED} {_BARE}")
     return append_to_question(ask.messages, "\n\n".join(parts))
 
 
