@@ -52,7 +52,7 @@ def run_in_subprocess(code: str) -> str | None:
             return None
     # What a program prints by itself is no part of its result.
     _, finished, outputs = run.stdout.decode(errors="replace").rpartition("outputs: ")
-    return outputs.strip() if finished else None
+    return outputs.strip() if finished and not run.returncode else None
 
 
 async def main(

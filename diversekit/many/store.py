@@ -165,7 +165,7 @@ class FileStore(Generic[T]):
         return rows if rows and self._task.rows_add_up else (rows or records)[-1:]
 
     def keep(self, item: Item, given: Input, data: Stored) -> None:
-        self._append(self._rows, item, given, data)
+        self._append(self._rows if self._task.rows_add_up else self._aside, item, given, data)
 
     def put(self, position: int, item: Item, given: Input, attempt: Attempt[T]) -> None:
         records = self._task.stored(attempt)

@@ -66,7 +66,7 @@ class Task(Protocol[T]):
     def is_done(self, earlier: list[Stored]) -> bool: ...
 
     async def run(self, item: Item, keep: Callable[[Stored], None] | None = None) -> Attempt[T]:
-        """Do what is left. Rows that are final before the end go to `keep` as they come."""
+        """Do what is left. What is paid for, and must not wait for the end, goes to `keep`."""
 
     def not_run(self, item: Item, failure: Failure) -> Attempt[T]: ...
 

@@ -4,6 +4,7 @@ A decision's row keeps the replies that were bought for it, a judge's too. To go
 `n`, the selector runs again and gets those for nothing, so it decides as a fresh run would.
 """
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import nullcontext
@@ -83,7 +84,9 @@ class SelectTask(DrawTask):
         then: int | None = earlier[-1]["settled_for"]
         return then == self.n or (self.n is not None and then is not None and then > self.n)
 
-    async def run(self, item: Item, keep: object = None) -> Attempt[Decision]:
+    async def run(
+        self, item: Item, keep: Callable[[Stored], None] | None = None
+    ) -> Attempt[Decision]:
         before, replies = self.restored(item.earlier), _Replies(item.earlier)
         recording = call_scope(cache=cast(ReplyCache, replies))
         with recording if self.keeps_replies else nullcontext(), track_usage() as meter:
@@ -93,6 +96,13 @@ class SelectTask(DrawTask):
                 errors = [*failed_calls(decision.samples), *decision.score_failures.values()]
                 errors += filter(None, [decision.finish_failure])
                 failure = next(filter(ends_all_jobs, errors), None)
+            except asyncio.CancelledError:
+                if keep and self.keeps_replies and meter.usage.calls:
+                    spent = meter.usage.model_copy(update={"cache_hits": 0})
+                    drawn = replace(before.samples, usage=before.samples.usage + spent)
+                    so_far = replace(before, samples=drawn, usage=before.usage + spent)
+                    keep(*self.stored(Attempt(so_far, notes={"replies": replies.all})))
+                raise
             except Exception as error:
                 failure, samples = failure_behind(error), getattr(error, "samples", None)
                 decision, errors = undecided(samples or Samples(), failure), [failure]

@@ -210,6 +210,25 @@ async def test_cancelling_does_not_go_on_to_the_next_stage():
     assert not waves(strong)
 
 
+async def test_a_job_that_is_cancelled_does_not_buy_its_cheap_replies_again(tmp_path):
+    started, out = asyncio.Event(), tmp_path / "out.jsonl"
+
+    async def hang(call):
+        started.set()
+        await asyncio.Future()
+
+    job = asyncio.create_task(
+        Cascade([stage([*"12"], 2), stage(hang, 1)]).select_many([Q], out=out)
+    )
+    await started.wait()
+    job.cancel()
+    await asyncio.wait([job])
+    assert out.read_text() == ""
+    [decision] = await Cascade([stage([], 2), stage("8", 1)]).select_many([Q], out=out)
+    assert (decision.answer, decision.others[0].samples.texts) == (8, ["1", "2"])
+    assert (decision.usage.calls, decision.usage.unmetered_calls) == (3, 1)
+
+
 async def test_many_prompts_keep_their_stages_in_a_file(tmp_path):
     def cascade(*scripts):
         return Cascade([stage(script, 2) for script in scripts], [1, 1])
