@@ -59,6 +59,11 @@ class Tally(tuple[Group, ...]):
         return self.in_order, (tuple(self), self.rounds, self.by_likeness)
 
     @property
+    def refused(self) -> bool:
+        """Whether the refusals won."""
+        return [group.answer for each in self.rounds[:1] for group in each] == ["refuse", "reply"]
+
+    @property
     def tied(self) -> bool:
         """Whether the voter ranked a rival as high as the winner, here or in one of the rounds."""
         standing = self.rounds[-1][0].members if self.rounds else None

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -27,6 +28,9 @@ LONG_REPLY_TOKENS = 4096
 """What the higher price takes a reply to need, if the call sets no `max_tokens`."""
 
 _CHARACTERS_PER_TOKEN = 4
+_ANSWERING, _SILENT = "The answer is", "I cannot say."
+_RIVALS = (["yes", "no"], [*"ABCD"], [*map(str, range(1, 100))])
+"""Different answers of each kind, without which no judge would compare and nothing be fused."""
 
 
 class _Requests(NamedTuple):
@@ -35,7 +39,7 @@ class _Requests(NamedTuple):
 
 
 class CallCount(_Requests):
-    """Requests if all replies agree (`fewest`), and if no reply has a readable answer (`most`)."""
+    """Requests if all replies agree (`fewest`), and if they differ or none is readable (`most`)."""
 
     usd: tuple[float, float] | None = None
     """Dollars for the fewest requests with brief replies, and for the most with replies that fill
@@ -65,8 +69,8 @@ def total(counts: Iterable[CallCount], times: float = 1) -> CallCount:
 async def rehearse(work: Callable[[], Awaitable[object]]) -> CallCount:
     """What one piece of work, such as a `sample` or a `select`, would send."""
     passes = []
-    for answering in (True, False):
-        with _rehearsal(None, answering) as calls, suppress(NoCandidatesError, SelectionError):
+    for answers in (["1"], [], *_RIVALS):
+        with _rehearsal(answers) as calls, suppress(NoCandidatesError, SelectionError):
             await work()
         passes.append(total(calls))
     return _between(passes)
@@ -81,15 +85,29 @@ async def dry_run(prepare: Prepare, example: Example) -> dict[str, CallCount]:
         prepare: Makes the experiment, given a folder for its training.
         example: Any of the questions, to show what an answer looks like.
     """
-    passes = [await _count(prepare, example, answering) for answering in (True, False)]
+    passes = [await _count(prepare, example, manner) for manner in (_agreeing, _silent, _differing)]
     return {
         name: _between([p[name] for p in passes if name in p]) for name in passes[0] | passes[1]
     }
 
 
-async def _count(prepare: Prepare, example: Example, answering: bool) -> dict[str, CallCount]:
+def _agreeing(example: Example) -> list[str]:
+    return [str(1 if example.gold is None else example.gold)]
+
+
+def _silent(example: Example) -> list[str]:
+    return []
+
+
+def _differing(example: Example) -> list[str]:
+    return next((kind for kind in _RIVALS if str(example.gold) in kind), _RIVALS[-1])
+
+
+async def _count(
+    prepare: Prepare, example: Example, answers: Callable[[Example], list[str]]
+) -> dict[str, CallCount]:
     async with scratch_folder() as folder:
-        with _rehearsal(example.gold, answering) as training:
+        with _rehearsal(answers(example)) as training:
             experiment = replace(await prepare(folder), embedder=None, grader=None)
     await experiment.check()
     if not isinstance(experiment.judge, JudgeScorer):  # The user's code is not for made-up replies.
@@ -100,7 +118,7 @@ async def _count(prepare: Prepare, example: Example, answering: bool) -> dict[st
     }
     for index, example in enumerate(sample):
         for name in experiment.strategies:
-            with _rehearsal(example.gold, answering) as calls:
+            with _rehearsal(answers(example)) as calls:
                 result = await run_trial(experiment, Trial(name, index, example))
             if result.error and result.error.scope == "job":
                 raise error_behind(result.error)
@@ -123,11 +141,11 @@ def _between(passes: list[CallCount]) -> CallCount:
 
 
 @contextmanager
-def _rehearsal(gold: object, answering: bool) -> Iterator[list[CallCount]]:
+def _rehearsal(answers: list[str]) -> Iterator[list[CallCount]]:
     """Answer the block's calls with made-up replies, and list what each would cost."""
-    ending = f"The answer is {1 if gold is None else gold}." if answering else "I cannot say."
+    endings = cycle([f"{_ANSWERING} {answer}." for answer in answers] or [_SILENT])
     calls: list[CallCount] = []
-    with call_scope(transport=partial(_StandIn, ending, calls, [])):
+    with call_scope(transport=partial(_StandIn, endings, calls, [])):
         yield calls
 
 
@@ -135,10 +153,10 @@ class _StandIn(ScriptedTransport):
     """Has the price of the `real` model, and refuses and splits requests as it would."""
 
     def __init__(
-        self, ending: str, counts: list[CallCount], lengths: list[int], real: Dispatcher
+        self, endings: Iterator[str], counts: list[CallCount], lengths: list[int], real: Dispatcher
     ) -> None:
-        super().__init__(lambda call: made_up_reply(call, ending))
-        self._ending, self._counts, self._real = ending, counts, real
+        super().__init__(lambda call: made_up_reply(call, next(endings)))
+        self._counts, self._real = counts, real
         self._lengths = lengths
         """For each reply so far, the most tokens that one response in it could have."""
 
@@ -151,10 +169,14 @@ class _StandIn(ScriptedTransport):
         prompt = "".join(map(text_of, call.messages))
         longest = call.max_tokens or LONG_REPLY_TOKENS
         # A judge's or an iteration's prompt quotes responses, which could be that long too.
-        quoted = prompt.count(self._ending) * max(self._lengths[-SAMPLE_SIZE:], default=0)
-        self._lengths += [longest // max(1, r.text.count(self._ending)) for r in completion.replies]
+        quoted = _responses_in(prompt) * max(self._lengths[-SAMPLE_SIZE:], default=0)
+        self._lengths += [longest // max(1, _responses_in(r.text)) for r in completion.replies]
         brief = min(completion.output_tokens or 0, longest * call.n)
         low = self._real.price(len(prompt) // _CHARACTERS_PER_TOKEN, brief)
         high = self._real.price(call.estimated_input_tokens + quoted, longest * call.n)
         self._counts.append(CallCount(1, 1, None if low is None or high is None else (low, high)))
         return completion
+
+
+def _responses_in(text: str) -> int:
+    return text.count(_ANSWERING) + text.count(_SILENT)

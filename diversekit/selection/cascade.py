@@ -172,9 +172,14 @@ class Cascade(SelectsMany):
         last, decided = tried[-1], [each for each in tried if each.stop_reason != FAILED]
         if not decided:
             raise error_behind(last.samples.failures[-1])
-        # An unsure answer is better than none. But words that call no tool are a step too.
+        # An unsure answer is better than none. But a refusal stands, and so do words in place of
+        # a tool call.
         spoke = last.stop_reason != FAILED
-        usable = (d for d in decided if d is last or not (spoke and d.best.tool_calls))
+        usable = (
+            d
+            for d in decided
+            if d is last or not (last.tally.refused or (spoke and d.best.tool_calls))
+        )
         chosen = [decided[-1], *(d for d in usable if d.answer is not None)][-1]
         usage = sum((each.usage for each in tried), Usage())
         outcome = replace(chosen, usage=usage, others=[d for d in tried if d is not chosen])

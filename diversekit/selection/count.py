@@ -224,7 +224,7 @@ class Count:
     async def _ask_the_voter(self, stop_reason: str) -> bool:
         """Take the one vote that costs money. If the budget is spent, the majority stands."""
         # No verdict could outvote the refusals, or keep an unsure stage from handing over.
-        if stop_reason == UNSURE or (self.tally and self.tally[0].members == self.steps.refusals):
+        if stop_reason == UNSURE or self.tally.refused:
             return True
         groups = self.steps.groups()
         running = [group for own in groups.values() for group in own]

@@ -5,7 +5,6 @@ from dataclasses import replace
 from .._types.candidate import Failure
 from .._types.messages import Prompt, append_to_question, as_messages, question_of
 from ..answers import AnswerFormat
-from ..answers._parsing.refusals import is_refusal
 from ..answers.tool_call import is_written_call
 from ..errors import DiversekitError, check_count
 from ..llm.client import LLM, as_llm
@@ -43,7 +42,7 @@ class Fuse:
     ) -> Decision:
         """The decision with the new response as its `best`, or with the reason why it has none."""
         question = question_of(messages := as_messages(prompt))
-        drafts = self._drafts(decision, question)
+        drafts = self._drafts(decision)
         if len(drafts) < 2:
             return decision
         code = code_for(*drafts)[:8]
@@ -73,13 +72,9 @@ class Fuse:
         best = fused.model_copy(update={"answer": expect and answer, "meta": {"fused": True}})
         return replace(decision, answer=answer, best=best)
 
-    def _drafts(self, decision: Decision, question: str) -> list[str]:
+    def _drafts(self, decision: Decision) -> list[str]:
         """One text for each different answer. There are none if a refusal or a tool call won."""
-        if (
-            decision.answer is None
-            or decision.best.tool_calls
-            or is_refusal(decision.best, question)
-        ):
+        if decision.answer is None or decision.best.tool_calls or decision.tally.refused:
             return []
         rivals = (decision.samples[group.best(decision.scores)] for group in decision.tally[1:])
         return [each.text for each in [decision.best, *rivals] if not each.tool_calls][: self.most]

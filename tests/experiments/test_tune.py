@@ -117,7 +117,9 @@ async def test_the_replay_and_the_engine_agree_in_answer_and_cost(max_n, tmp_pat
     for n, stop in product((1, 2, 5, 8), (None, Decided(), Confident(), Confident(10))):
         outcome = await a.vote(n, stop)
         decisions = await check(SelfConsistency(sampler("a"), stop, n=n), outcome)
-        assert [d.answer is None for d in decisions] == outcome.silent.tolist()
+        assert [
+            d.answer is None and not d.tally.refused for d in decisions
+        ] == outcome.silent.tolist()
         if stop is None:
             winners, _, shares = await a.full_vote(n)
             first = [d.tally[0].members[0] if d.answer else MISSING for d in decisions]

@@ -342,3 +342,15 @@ async def test_a_refusal_is_not_split_into_responses(reply):
 )
 async def test_a_response_that_says_no_is_no_refusal(reply):
     assert (await ParallelSampler(ScriptedLLM(reply)).sample("Go on.", n=1)).texts == [reply]
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["Version {}: {}", '"Version {}:"\n\n{}', '{0}. "Version {0}: {1}"', '{0}. Version {0}: "{1}"'],
+)
+async def test_a_list_in_another_language_is_labelled_and_comes_back_without_its_labels(form):
+    names = ["Le Fournil", "Mie Dorée", "Pain Perdu"]
+    llm = ScriptedLLM(["\n".join(form.format(*pair) for pair in enumerate(names, 1))])
+    samples = await EnumerationSampler(llm).sample("Propose un nom pour une boulangerie.", 3)
+    assert samples.texts == names
+    assert '"Version 1:"' in llm.calls[0].messages[-1]["content"]

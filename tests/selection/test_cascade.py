@@ -88,6 +88,11 @@ async def test_an_unsure_tool_call_never_replaces_the_words_of_the_last_stage(ex
     assert (decision.best.text, decision.stage) == (words, 1)
 
 
+async def test_the_refusal_of_the_last_stage_stands():
+    decision = await Cascade([stage(["1", "2"], 2), stage(REFUSAL, 1)]).select(Q)
+    assert (decision.answer, decision.stage, decision.best.text) == (None, 1, REFUSAL)
+
+
 async def test_an_unsure_answer_is_better_than_none():
     decision = await Cascade([stage(["1", "2"], 2), stage("Hmm.", 1)]).select(Q)
     assert (decision.answer, decision.stage, decision.stop_reason) == (1, 0, "unsure")

@@ -61,6 +61,11 @@ def test_fuse_prints_the_new_response_or_says_why_not(run):
     assert (result.stdout, "Not fused: " in result.stderr) == ("Aye\n", True)
 
 
+def test_a_dry_run_counts_the_judge_and_the_fusion(run):
+    result = run([], "--expect=number", "--rubric=Right.", "--fuse", "--dry-run")
+    assert "1 to 3" in result.output
+
+
 def test_no_answer_is_a_failure(run):
     assert run("Hmm.", "--expect", "number").exit_code == 1
 

@@ -29,7 +29,7 @@ class Outcome(NamedTuple):
     unsure: Array
     right_but_unsure: Array
     silent: Array
-    """The chance that it has no answer."""
+    """The chance that it neither answers nor refuses."""
 
     def then(self, last: "Outcome") -> tuple[Array, Array]:
         """`right` and `spent` of a cascade with the `last`, whose replies are independent."""
@@ -103,9 +103,9 @@ class Replay:
             self._standings.append([_Standing(drawn, *each) for each in found])
 
     async def _ask(self, rule: StopRule | None, n: int, drawn: int, rows: Array) -> Array:
-        """For each row: the next wave, whether it is sure, and the votes of the winning answer."""
+        """For each row: the next wave, whether it is sure, the answer's votes, and any refusal."""
         standing = self._standing[drawn, rows]
-        table = np.zeros((len(self._standings[drawn]), 3), int)
+        table = np.zeros((len(self._standings[drawn]), 4), int)
         for at in np.flatnonzero(np.bincount(standing)):
             if (key := self._standings[drawn][at]) not in self._progress:
                 self._progress[key] = await key.progress()
@@ -113,16 +113,16 @@ class Replay:
             needed = (rule.needed(progress) if rule else n - drawn) or int(not drawn)
             is_sure = not isinstance(rule, Agreement) or (not needed and rule.is_met(progress))
             votes = sum(group.votes for group in progress.tally[:1] if group.answer is not None)
-            table[at] = min(needed, n - drawn), is_sure, votes
+            table[at] = min(needed, n - drawn), is_sure, votes, progress.tally.refused
         return np.transpose(table[standing])
 
     async def vote(self, n: int, rule: StopRule | None) -> Outcome:
         """What `SelfConsistency(sampler, rule, n=n)` does, wave by wave."""
-        drawn, requests, sure, votes = np.zeros((4, len(self.kinds)), int)
+        drawn, requests, sure, votes, refused = np.zeros((5, len(self.kinds)), int)
         seconds, together = np.zeros(len(drawn)), self._pool.together[self._question]
         for so_far in range(n + 1):
             rows = np.flatnonzero(drawn == so_far)
-            wave, sure[rows], votes[rows] = await self._ask(rule, n, so_far, rows)
+            wave, sure[rows], votes[rows], refused[rows] = await self._ask(rule, n, so_far, rows)
             for size in np.flatnonzero(np.bincount(wave)[1:]) + 1:
                 own = rows[wave == size]
                 seconds[own] += self._own[-1, own, so_far : so_far + size].max(1)
@@ -133,13 +133,13 @@ class Replay:
         spent[:2] += requests * self._pool.prompt[self._question].T
         spent[-1] = seconds
         right = self.right[rows, self._leader[drawn, rows]] & (votes > 0)
-        parts = right * sure, spent, 1 - sure, right * (1 - sure), votes == 0
+        parts = right * sure, spent, 1 - sure, right * (1 - sure), votes + refused == 0
         return Outcome(*map(self.by_question, parts))
 
     async def full_vote(self, n: int) -> tuple[Array, Array, Array]:
         """For each row, the winner's kind, whether it is right, and `Decision.agreement`."""
         rows, kinds = np.arange(len(self.kinds)), self.kinds[:, :n]
-        _, _, votes = await self._ask(None, n, n, rows)
+        _, _, votes, _ = await self._ask(None, n, n, rows)
         # Where some refuse, every reply counts as for or against refusing.
         cast = np.where((kinds == REFUSED).any(1), (kinds != MISSING).sum(1), (kinds >= 0).sum(1))
         winner = np.where(votes, self.kinds[rows, self._leader[n]], MISSING)

@@ -18,6 +18,8 @@ _AS_ASKED = "Each is all that is asked for above, in the same language."
 _NUMBERED = "as a numbered list"
 # Asked for plain numbers, models give the numbered steps of one response as the list.
 _LABELLED = 'Begin each on a new line with its label: "Version 1:", "Version 2:" and so on'
+# A model may copy the quotes around that label, or number it as well.
+_DRESSED_LABEL = re.compile(r'^(?:\d+\. +)?("?)(Version \d+:.*)\1$', re.M)
 _OBJECTS = 'as JSON: {"responses": [...]}'
 # Told less, models make each step of a recipe a string, and squeeze a program onto one line.
 _WHOLE = (
@@ -51,6 +53,9 @@ class NumberedListStyle(JsonListStyle):
 
     def render(self, ask: Ask) -> list[Message]:
         return list_prompt(ask, _OBJECTS if ask.json_schema else _NUMBERED)
+
+    def parse(self, reply: str, ask: Ask, complete: bool) -> Sequence[Item]:
+        return super().parse(_DRESSED_LABEL.sub(r"\2", reply), ask, complete)
 
     def params(self, ask: Ask) -> dict[str, Any]:
         return super().params(ask) if ask.json_schema else {}
