@@ -14,10 +14,14 @@ from .style import Ask, Item, Style
 
 # "Write only the list" makes small models leave out code, or write the numbers alone.
 _BARE = "No introduction or closing remarks."
-_AS_ASKED = "Each is all that is asked for above, in the same language."
+_AS_ASKED = "Each is exactly what is asked for above, in the same language."
 _NUMBERED = "as a numbered list"
-# Asked for plain numbers, models give the numbered steps of one response as the list.
-_LABELLED = 'Begin each on a new line with its label: "Version 1:", "Version 2:" and so on'
+# Asked for plain numbers, models give the numbered steps of one response as the list. Asked for
+# versions, and not for words, they give web addresses in place of search queries.
+_LABELLED = (
+    'wordings or ideas. Begin each on a new line with its label: "Version 1:", "Version 2:" and so '
+    "on. Each is all that is asked for above, in words of the same language."
+)
 # A model may copy the quotes around that label, or number it as well.
 _DRESSED_LABEL = re.compile(r'^(?:\d+\. +)?("?)(Version \d+:.*)\1$', re.M)
 _OBJECTS = 'as JSON: {"responses": [...]}'
@@ -116,8 +120,8 @@ def list_prompt(ask: Ask, form: str) -> list[Message]:
             "Write them in the language of the request."
         )
         return rewrite_question(ask.messages, lambda question: "\n\n".join([*parts, question]))
-    wanted = f"versions. {_LABELLED}" if form == _NUMBERED else f"ones, {form}"
-    parts.append(f"Give {count} {new} {wanted}. {_AS_ASKED} {_BARE}")
+    wanted = _LABELLED if form == _NUMBERED else f"ones, {form}. {_AS_ASKED}"
+    parts.append(f"Give {count} {new} {wanted} {_BARE}")
     return append_to_question(ask.messages, "\n\n".join(parts))
 
 
