@@ -284,7 +284,7 @@ async def test_a_request_in_another_language_is_not_framed_in_english(question):
     await EnumerationSampler(llm).sample(question, n=2)
     prompt = llm.calls[0].messages[0]["content"]
     assert prompt.startswith(question)
-    assert "in the same language" in prompt
+    assert "of the same language" in prompt
     await EnumerationSampler(llm, style="json").sample(question, n=2)
     assert llm.calls[1].messages[0]["content"].endswith(f"language of the request.\n\n{question}")
 
