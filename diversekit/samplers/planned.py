@@ -11,7 +11,7 @@ from .._types.candidate import Candidate, Failure
 from .._types.messages import Message, append_to_question, rewrite_question
 from .._util.concurrency import merge
 from .._util.digest import digest
-from ..answers import ChoiceAnswer, MathAnswer, NumberAnswer, YesNoAnswer
+from ..answers import ChoiceAnswer, CodeAnswer, MathAnswer, NumberAnswer, YesNoAnswer
 from ..answers.format import AnswerFormatLike
 from ..errors import ConfigError
 from ..llm.client import LLM
@@ -23,8 +23,8 @@ from .parallel import ParallelSampler
 from .repeats import Memory
 from .styles import PlainStyle
 
-# Asked to plan methods for a problem, small models list the steps of a single method. So where the
-# answer's format marks a problem, the first directions are methods that suit any of its kind.
+# Asked to plan methods for a problem, small models reword it, or list the steps of one method. So
+# where the answer's format marks a problem, the first directions are methods that suit its kind.
 _IN_WORDS = "explain it in a few plain sentences, as you would aloud, with no symbols"
 _IN_A_TABLE = "put the working in a small table, one row for each step"
 _FROM_FACTS = "list the given facts as bullet points, then combine them all at once"
@@ -45,7 +45,19 @@ _DECIDING = (
     _IN_A_TABLE,
     "suppose that the likeliest answer is wrong, and see what follows",
 )
-_METHODS = {(NumberAnswer, MathAnswer): _CALCULATING, (ChoiceAnswer, YesNoAnswer): _DECIDING}
+_PROGRAMMING = (
+    "follow the statement literally, one plain step at a time",
+    "lean on what is built into the language, in as few lines as you can",
+    "put each part of the work in a small named helper, and then combine them",
+    "deal with the special cases first, and then with the general one",
+    "avoid the obvious algorithm, and use another one or another data structure",
+    "use brute force: go through all the possibilities, and keep what fits",
+)
+_METHODS = {
+    (NumberAnswer, MathAnswer): _CALCULATING,
+    (ChoiceAnswer, YesNoAnswer): _DECIDING,
+    (CodeAnswer,): _PROGRAMMING,
+}
 
 _SOLVE = "Solve it this way: {}. Be brief, and write in the language of the problem."
 _FOLLOW = "Write in the language that the request above calls for, and take this direction: {}"
@@ -65,8 +77,8 @@ class PlannedSampler(Sampler):
     It gives long responses the diversity of a list at nearly the latency of parallel sampling.
     Past 20 responses it plans in levels. Each candidate's `meta["direction"]` is its direction.
 
-    If `expect` reads a number, a formula, a choice or yes or no, and you give no planner, the
-    first directions are general methods of solving a problem, and take no call.
+    If `expect` reads a number, a formula, a choice, yes or no, or a program, and you give no
+    planner, the first directions are general methods of solving a problem, and take no call.
 
     Args:
         writer: The model that writes, or its name, or a sampler to write with.

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from diversekit import (
     Budget,
     ChoiceAnswer,
+    CodeAnswer,
     ConfigError,
     DistinctSampler,
     EnumerationSampler,
@@ -142,7 +143,7 @@ async def test_a_planner_that_gives_no_direction_is_named_and_nothing_is_written
     assert not writer.calls
 
 
-@pytest.mark.parametrize("expect", [NumberAnswer(), ChoiceAnswer()])
+@pytest.mark.parametrize("expect", [NumberAnswer(), ChoiceAnswer(), CodeAnswer()])
 async def test_a_problem_takes_general_methods_before_any_is_planned(expect):
     llm = ScriptedLLM(reply_to)
     sampler = PlannedSampler(llm, expect=expect)
