@@ -4,9 +4,9 @@
 
 It runs the model's programs with your permissions, so start it in a container.
 
-"Best of 5" is `choose` with one public test as its scorer: the task's first assertion. The last
-column is what independent draws reach for the same tokens, in and out, on the same task. It is read
-off a pool of `--pool` draws, and is a lower bound where a method spent more than the whole pool.
+"Best of 5" is `choose` with one public test as its scorer: the task's first assertion. The second
+table takes from each method what independent draws reach on the same task for the same tokens.
+Those are read off a pool of `--pool` draws, and fall short where a method spent more than the pool.
 """
 
 import argparse
@@ -14,20 +14,23 @@ import ast
 import asyncio
 import gzip
 import json
-import math
 import random
 import subprocess
 import sys
 import tempfile
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from statistics import mean
+
+import numpy
 
 from diversekit import (
     LLM,
     PAPER_DECODING,
     CodeAnswer,
+    EnumerationSampler,
     NoCandidatesError,
+    PlannedSampler,
     choose,
     lexical_diversity,
     pass_at_k,
@@ -37,7 +40,13 @@ from diversekit import (
 from .solutions import DEFAULTS
 from .tables import print_table
 
-N = 5
+N, ORDERS = 5, 8
+METHODS = DEFAULTS | {
+    "numbered": partial(EnumerationSampler, style="numbered"),
+    "own-plan": lambda llm, expect: PlannedSampler(
+        llm, expect=expect, planner=EnumerationSampler(llm)
+    ),
+}
 EXPECT = CodeAnswer()
 ASK = "Write this Python function. Give only its code, without the docstring or comments.\n\n{}"
 
@@ -82,7 +91,7 @@ async def draw(method, task, n, options):
     ) as llm:
         with track_usage() as meter:
             try:
-                sampler = DEFAULTS[method](llm, expect=EXPECT)
+                sampler = METHODS[method](llm, expect=EXPECT)
                 samples = await sampler.sample(ASK.format(task["prompt"].strip()), n, seed=0)
             except NoCandidatesError as error:
                 samples = error.samples
@@ -107,54 +116,70 @@ async def best_is_right(task, candidates):
     return await asyncio.to_thread(solves, task, decision.answer, task["test"])
 
 
-def pass_at(right, k):
-    """pass@k for any real k, by interpolation, and no further than the pool reaches."""
-    k = min(k, len(right))
-    low, high = (pass_at_k(right, at) if at else 0 for at in (math.floor(k), math.ceil(k)))
-    return low + (high - low) * (k % 1)
+async def curves(task, pool, right):
+    """What 0, 1, 2 and more independent draws reach, on average over the orders of the pool."""
+    orders = [random.Random(seed).sample(pool.candidates, len(pool)) for seed in range(ORDERS)]
+    sizes = range(1, len(pool) + 1)
+    best = [mean([await best_is_right(task, order[:k]) for order in orders]) for k in sizes]
+    return {"pass@5": [0, *(pass_at_k(right, k) for k in sizes)], "Best of 5": [0, *best]}
+
+
+def at(curve, draws):
+    return numpy.interp(draws, range(len(curve)), curve)
 
 
 async def measure(task, options):
+    """For each method, its own figures and its lead over independent draws for the same tokens."""
     methods = [method for method in options.methods if method != "independent"]
     (pool, pooled, bought), *others = await asyncio.gather(
         draw("independent", task, options.pool, options),
         *(draw(method, task, N, options) for method in methods),
     )
+    reached = await curves(task, pool, pooled)
     # One request reads the prompt once, however many choices it asks for.
     read, written = bought.input_tokens / bought.calls, bought.output_tokens / options.pool
-    sets = {"independent": (pool.candidates[:N], pooled[:N], read, N * written)}
+    five = {name: at(curve, N) for name, curve in reached.items()}
+    own = {"independent": figures(pool[:N], pooled, five, read, N * written)}
+    leads = {}
     for method, (samples, right, usage) in zip(methods, others, strict=True):
-        sets[method] = samples.candidates, right, usage.input_tokens, usage.output_tokens
-    figures = {}
-    for method, (candidates, right, tokens_in, tokens_out) in sets.items():
-        affordable = (tokens_in + tokens_out - read) / written
-        figures[method] = {
-            "Programs": len({EXPECT.key(c.answer) for c in candidates if c.answer}),
-            "Lexical %": 100 * lexical_diversity([c.answer for c in candidates if c.answer]),
-            "Right %": 100 * mean(right or [0]),
-            "pass@5": 100 * any(right),
-            "Best of 5": 100 * await best_is_right(task, candidates),
-            "Tokens in": tokens_in,
-            "Tokens out": tokens_out,
-            "pass@5 minus independent at equal tokens": 100
-            * (any(right) - pass_at(pooled, max(0, affordable))),
-        }
-    return figures
+        solved = {"pass@5": any(right), "Best of 5": await best_is_right(task, samples.candidates)}
+        own[method] = figures(samples, right, solved, usage.input_tokens, usage.output_tokens)
+        for counted, tokens in ("out", usage.output_tokens), ("all", usage.total_tokens - read):
+            draws = tokens / written
+            leads[f"{method}, {counted}"] = {
+                "Independent draws": draws,
+                "Past the pool %": 100 * (draws > options.pool),
+                **{name: 100 * (solved[name] - at(reached[name], draws)) for name in solved},
+            }
+    return own, leads
+
+
+def figures(candidates, right, solved, tokens_in, tokens_out):
+    programs = [candidate.answer for candidate in candidates if candidate.answer]
+    return {
+        "Programs": len(set(map(EXPECT.key, programs))),
+        "Lexical": 100 * lexical_diversity(programs),
+        "Right": 100 * mean(right or [0]),
+        **{name: 100 * share for name, share in solved.items()},
+        "Tokens in": tokens_in,
+        "Tokens out": tokens_out,
+    }
 
 
 async def main(options):
     with gzip.open(options.tasks) as lines:
-        tasks = random.Random(0).sample([*map(json.loads, lines)], 164)[options.skip :][
-            : options.limit
-        ]
+        tasks = [*map(json.loads, lines)]
+    tasks = random.Random(0).sample(tasks, len(tasks))[options.skip :][: options.limit]
     room = asyncio.Semaphore(options.concurrency)
 
     async def in_turn(task):
         async with room:
             return await measure(task, options)
 
-    results = await asyncio.gather(*map(in_turn, tasks))
-    print_table({method: [each[method] for each in results] for method in results[0]})
+    own, leads = zip(*await asyncio.gather(*map(in_turn, tasks)), strict=True)
+    print_table({name: [each[name] for each in own] for name in own[0]})
+    for name in leads[0]:
+        print_table({name: [each[name] for each in leads]})
 
 
 if __name__ == "__main__":
@@ -162,10 +187,10 @@ if __name__ == "__main__":
     parser.add_argument("tasks", type=Path)
     parser.add_argument("--model", required=True)
     parser.add_argument("--api-base")
-    parser.add_argument("--methods", nargs="+", choices=DEFAULTS, default=list(DEFAULTS))
-    parser.add_argument("--limit", type=int, default=60)
-    parser.add_argument("--skip", type=int, default=0, help="60 gives other tasks, to tune on")
-    parser.add_argument("--pool", type=int, default=10, help="independent draws for each task")
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(DEFAULTS))
+    parser.add_argument("--limit", type=int, default=80)
+    parser.add_argument("--skip", type=int, default=64, help="the first 64 are for tuning")
+    parser.add_argument("--pool", type=int, default=16, help="independent draws for each task")
     parser.add_argument("--concurrency", type=int, default=20, help="tasks under way at once")
     parser.add_argument("--cache", help="a SQLite file, so that a run resumes")
     parser.add_argument("--log", type=argparse.FileType("w"), help="a file for every set")
