@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 from diversekit.llm import dispatch
-from diversekit.llm.litellm import transport
+from diversekit.llm.litellm import direct, transport
 from diversekit.llm.litellm.route import load_litellm
 
 from .server import Server
@@ -45,4 +45,5 @@ def server():
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
     monkeypatch.setattr(dispatch, "FIRST_BACKOFF_SECONDS", 0.005)
-    monkeypatch.setattr(transport, "_CONNECT_SECONDS", 60)  # For a starved machine.
+    for module in direct, transport:
+        monkeypatch.setattr(module, "CONNECT_SECONDS", 60)  # For a starved machine.

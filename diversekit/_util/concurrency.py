@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import aclosing
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -28,6 +28,28 @@ class Threads:
         if (pid := os.getpid()) not in self._pools:
             self._pools.setdefault(pid, ThreadPoolExecutor(self._count, self._name))
         return self._pools[pid].submit(function, *args)
+
+
+class PerLoop(Generic[T]):
+    """A value for each event loop, since asyncio's locks and connections belong to one."""
+
+    def __init__(self) -> None:
+        self._values: dict[asyncio.AbstractEventLoop, T] = {}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), ()
+
+    def get(self) -> T | None:
+        return self._values.get(asyncio.get_running_loop())
+
+    def set(self, value: T) -> T:
+        for loop in [loop for loop in list(self._values) if loop.is_closed()]:
+            self._values.pop(loop, None)
+        self._values[asyncio.get_running_loop()] = value
+        return value
+
+    def pop(self) -> T | None:
+        return self._values.pop(asyncio.get_running_loop(), None)
 
 
 # Not the loop's own threads: LiteLLM needs one of those for every call, and a scorer may be slow.

@@ -13,6 +13,7 @@ from ..llm.client import LLM
 from ..llm.dispatch import current_scope
 from ..llm.litellm.endpoint import Endpoint
 from ..llm.litellm.errors import translate
+from ..llm.litellm.route import load_litellm
 from ..llm.litellm.transport import LiteLLMTransport
 from ..llm.transport import Call, Completion
 from .local import unit_rows
@@ -94,6 +95,7 @@ class _EmbeddingTransport(LiteLLMTransport):
     def _set_up(self) -> None:
         super()._set_up()
         self.min_cached_tokens = None
+        load_litellm()
 
     def _model_name(self) -> str:
         return self._endpoint.model
@@ -102,7 +104,8 @@ class _EmbeddingTransport(LiteLLMTransport):
         """LiteLLM's rules for chat parameters do not apply."""
 
     async def _send(self, call: Call, arguments: dict[str, Any]) -> Completion:
-        arguments["max_retries"] = _Zero()
+        client, _ = await self._connections.get()
+        arguments |= {"max_retries": _Zero()} | ({"client": client} if client else {})
         texts = arguments["input"] = [message["content"] for message in arguments.pop("messages")]
         try:
             response = await self._route.litellm.aembedding(**arguments)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._types.usage import Usage
+from .._util.concurrency import PerLoop
 from ..errors import BudgetExceededError, ConfigError
 from .transport import ATTACHMENT_TOKENS
 
@@ -144,10 +145,10 @@ class Budget:
         """What has been charged so far."""
         self._held = Charge()
         self._lock = threading.Lock()
-        self._queues: dict[asyncio.AbstractEventLoop, asyncio.Lock] = {}
+        self._queues = PerLoop[asyncio.Lock]()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_held": Charge(), "_lock": None, "_queues": {}}
+        return vars(self) | {"_held": Charge(), "_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock())
@@ -163,9 +164,7 @@ class Budget:
         if granted := self._try_to_reserve(*quote(), n):
             return granted
         # Polling, since callers may be on different loops. Only the first on each loop polls.
-        if (loop := asyncio.get_running_loop()) not in self._queues:
-            self._queues = {k: v for k, v in list(self._queues.items()) if not k.is_closed()}
-        async with self._queues.setdefault(loop, asyncio.Lock()):
+        async with self._queues.get() or self._queues.set(asyncio.Lock()):
             while not (granted := self._try_to_reserve(*quote(), n)):  # noqa: ASYNC110
                 await asyncio.sleep(_POLL_SECONDS)
         return granted

@@ -24,8 +24,8 @@ from .choices import ChoiceCap, Outcome, fetch_choices
 from .dispatch import Dispatcher, current_scope
 from .fallbacks import Fallbacks
 from .limits import Limits
+from .litellm.direct import DirectTransport
 from .litellm.endpoint import TOKEN_PROVIDER, Endpoint
-from .litellm.transport import LiteLLMTransport
 from .local.transport import LocalTransport
 from .prefixes import SharedPrefixes
 from .shelf import Shelf
@@ -129,7 +129,7 @@ class LLM:
         if transport is None and endpoint.is_local:
             loading = params.pop("device", None), params.pop("dtype", None)
             transport, timeout = LocalTransport(model.removeprefix("local/"), *loading), None
-        transport = transport or LiteLLMTransport(endpoint)
+        transport = transport or DirectTransport(endpoint)
         self.model = model
         self.budget = budget
         self.batch = bool(batch)

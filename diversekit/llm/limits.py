@@ -8,6 +8,7 @@ from functools import partial
 
 from asyncio_throttle import Throttler
 
+from .._util.concurrency import PerLoop
 from ..errors import check_count
 
 MINUTE = 60.0
@@ -28,7 +29,7 @@ class Limits:
         self._tokens_owed = 0.0
         self._owed_at = time.monotonic()
         self._paused_until = 0.0
-        self._queues: dict[asyncio.AbstractEventLoop, tuple[asyncio.Semaphore, asyncio.Lock]] = {}
+        self._queues = PerLoop[tuple[asyncio.Semaphore, asyncio.Lock]]()
 
     def __reduce__(self) -> tuple[object, ...]:
         return partial(Limits, rpm=self.rpm, tpm=self.tpm, max_concurrency=self.max_concurrency), ()
@@ -36,7 +37,9 @@ class Limits:
     @asynccontextmanager
     async def admit(self, tokens: int) -> AsyncIterator[None]:
         """Wait for this attempt's turn, counting an estimate of its tokens."""
-        in_flight, turnstile = self._queue()
+        in_flight, turnstile = self._queues.get() or self._queues.set(
+            (asyncio.Semaphore(self.max_concurrency), asyncio.Lock())
+        )
         async with in_flight:
             # Only the head of the queue polls, which keeps the order and an idle CPU.
             async with turnstile:
@@ -68,10 +71,3 @@ class Limits:
         self.add_tokens(0)
         excess = self._tokens_owed + min(tokens, self.tpm) - self.tpm
         return max(paused, excess * MINUTE / self.tpm)
-
-    def _queue(self) -> tuple[asyncio.Semaphore, asyncio.Lock]:
-        loop = asyncio.get_running_loop()
-        if loop not in self._queues:
-            self._queues = {k: v for k, v in list(self._queues.items()) if not k.is_closed()}
-            self._queues[loop] = asyncio.Semaphore(self.max_concurrency), asyncio.Lock()
-        return self._queues[loop]

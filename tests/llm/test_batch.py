@@ -295,7 +295,10 @@ async def test_a_set_that_was_interrupted_takes_up_its_batch(service, route, tmp
     async with service.llm(route) as llm:
         first = asyncio.create_task(sample_to_file(ParallelSampler(llm), "Q", path, n=6))
         await until(
-            lambda: any(queue._following for queue in llm._dispatcher.transport._queues.values())
+            lambda: any(
+                queue._following
+                for queue in (llm._dispatcher.transport._queues.get() or {}).values()
+            )
         )
         first.cancel()
         await asyncio.wait([first])

@@ -195,7 +195,7 @@ async def test_a_replys_time_leaves_out_what_litellm_does_before_sending(server,
         return await send(**arguments)
 
     monkeypatch.setattr(load_litellm(), "acompletion", slow_start)
-    async with server.llm(timeout=None) as llm:
+    async with server.llm("openai", timeout=None) as llm:
         with keep_receipts(Account()) as account:
             await llm.complete("Hi")
     assert skipped == [300]

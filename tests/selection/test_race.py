@@ -205,9 +205,9 @@ async def test_the_losers_are_closed_on_the_wire_and_charged(
     server.faults(fault, fault)
     readers, add = set(), StreamReader._add
 
-    def spy(reader, text, *rest):
-        readers.update([reader] if text else [])
-        add(reader, text, *rest)
+    def spy(reader, delta):
+        readers.update([reader] if delta.get("content") else [])
+        add(reader, delta)
 
     monkeypatch.setattr(StreamReader, "_add", spy)
 

@@ -11,9 +11,10 @@ from typing import Any, TypeVar
 from ..._util.concurrency import Threads, cancel_all
 from ..._util.tracing import logger
 from ...errors import DiversekitError, PromptTooLongError, QuotaError
+from ..litellm.errors import ServiceError
 from . import records
 from .records import Batch, Claim, Item, Records
-from .services import Line, QueueFullError, Result, Results, Service, ServiceError
+from .services import Line, QueueFullError, Result, Results, Service
 
 T = TypeVar("T")
 

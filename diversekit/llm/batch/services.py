@@ -8,19 +8,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, ClassVar, TypeAlias
 
+from ..litellm.errors import ServiceError
 from ..litellm.route import load_litellm
 
 _TIMEOUT_SECONDS = 600.0
 _CLOCK_SKEW_SECONDS = 120
-
-
-class ServiceError(Exception):
-    """What a provider said of a request or of a whole batch, as its HTTP status would put it."""
-
-    def __init__(self, status_code: int, message: object, retry_after: object = "") -> None:
-        super().__init__(message)
-        # As LiteLLM's errors have them, so that one function translates both.
-        self.status_code, self.litellm_response_headers = status_code, {"retry-after": retry_after}
 
 
 class BatchCancelledError(ServiceError):

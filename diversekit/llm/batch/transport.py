@@ -7,17 +7,19 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from ..._util.concurrency import PerLoop
 from ..._util.digest import digest
 from ..._util.tracing import logger
 from ...errors import ConfigError, FatalError
 from ..dispatch import current_scope
 from ..litellm.endpoint import Endpoint
+from ..litellm.errors import ServiceError
 from ..litellm.replies import read_response
 from ..litellm.transport import LiteLLMTransport
 from ..transport import Call, Completion
 from .queue import Queue, on_records_thread
 from .records import Claim, Records, records_for
-from .services import SERVICES, BatchCancelledError, Line, ServiceError
+from .services import SERVICES, BatchCancelledError, Line
 from .wire import ACCESS, Wire
 
 DISCOUNT = 0.5
@@ -33,7 +35,7 @@ class BatchTransport(LiteLLMTransport):
         if len(endpoint.api_bases) > 1:
             raise ConfigError("batch=True takes one api_base, since a batch stays where it went.")
         super().__init__(endpoint)
-        self._queues: dict[tuple[asyncio.AbstractEventLoop, str], Queue] = {}
+        self._queues = PerLoop[dict[str, Queue]]()
 
     def _set_up(self) -> None:
         super()._set_up()
@@ -88,15 +90,15 @@ class BatchTransport(LiteLLMTransport):
                 return access
             return access | asyncio.run_coroutine_threadsafe(self._fresh_token(), loop).result(60)
 
-        if (key := (loop, repr(access))) not in self._queues:
-            self._queues = {k: v for k, v in list(self._queues.items()) if not k[0].is_closed()}
+        queues = self._queues.get() or self._queues.set({})
+        if (key := repr(access)) not in queues:
             service = SERVICES[self._route.provider](self._route.provider, current_access)
-            self._queues[key] = Queue(self._endpoint.model, service, records)
-        return self._queues[key]
+            queues[key] = Queue(self._endpoint.model, service, records)
+        return queues[key]
 
     async def aclose(self) -> None:
-        for key in [key for key in self._queues if key[0] is asyncio.get_running_loop()]:
-            await self._queues.pop(key).aclose()
+        for queue in (self._queues.pop() or {}).values():
+            await queue.aclose()
         await super().aclose()
 
 

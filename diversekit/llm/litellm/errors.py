@@ -24,9 +24,10 @@ _BAD_KEY = re.compile(
     r"api[ _-]key.{0,40}(not valid|invalid|must be set)|missing.{0,30}api[ _-]key"
 )
 _TOO_LONG = re.compile(
-    r"context (length|window|size)|maximum model length|prompt is too long|input token count"
+    r"context[ _](length|window|size|limit)|maximum (model|input) length|(prompt is|input) too long"
+    r"|input token count|input tokens exceed|`inputs` tokens"
 )
-_NO_CONNECTION = re.compile(r"cannot connect|connect call failed|connecterror|connecttimeout")
+_NO_CONNECTION = re.compile(r"cannot connect|connect call failed|connecterror|connect(ion)?timeout")
 _BLOCKED = re.compile(
     r"requires moderation|was flagged|flagged_input|content management policy|content_filter"
     r"|content_policy_violation"
@@ -37,6 +38,22 @@ _BROKE_OFF = re.compile(
 )
 _WAIT_IN_BODY = re.compile(r"""(?:retryDelay\W{1,8}|(?:retry|try again) in )(\d+(?:\.\d+)?)s\b""")
 _WRAPPING = re.compile(r"^(litellm\.\w+: |\w+(Error|Exception):? ?-? ?|Error code: \d+ - )+")
+
+
+class ServiceError(Exception):
+    """What a provider said without LiteLLM in between, as its HTTP status would put it."""
+
+    def __init__(self, status_code: int, message: object, retry_after: object = "") -> None:
+        super().__init__(message)
+        # As LiteLLM's errors have them, so that one function translates both.
+        self.status_code, self.litellm_response_headers = status_code, {"retry-after": retry_after}
+
+
+def raise_any_error(body: Mapping[str, Any]) -> None:
+    """A server that has sent its status already can only put an error in the body."""
+    if error := body.get("error"):
+        code = error.get("code") if isinstance(error, dict) else None
+        raise ServiceError(code if isinstance(code, int) else 500, error)
 
 
 def refusal_in(error: Exception, endpoint: Endpoint, params: Mapping[str, Any]) -> str | None:
@@ -76,8 +93,9 @@ def translate(error: Exception, endpoint: Endpoint, params: Mapping[str, Any]) -
         return UnreachableError(
             f"Cannot connect to {endpoint}. Check the address, and that the server is running."
         )
-    # Gemini's route reports a garbled 200 as a bad request.
-    if status in (400, 405, 422) and "error converting to valid response" not in clues:
+    # Gemini's route reports a garbled 200 as a bad request, and some gateways a rate limit.
+    is_passing = "error converting to valid response" in clues or "rate limit" in clues
+    if status in (400, 405, 422) and not is_passing:
         return RequestRejectedError(f"The provider rejected the request: {detail}")
     transient = TransientError(f"{endpoint} kept failing ({kind}: {detail})")
     transient.retry_after = _retry_after(error)

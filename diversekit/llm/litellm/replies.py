@@ -1,4 +1,4 @@
-"""Reads LiteLLM's responses."""
+"""Reads responses in OpenAI's format: LiteLLM's objects, or a server's own JSON."""
 
 import re
 from collections.abc import Mapping
@@ -6,9 +6,12 @@ from typing import Any
 
 from ..._types.candidate import Reply
 from ..transport import REFUSAL, Completion
+from .errors import raise_any_error
 
 # LiteLLM reports every ending that it does not know, and many faults, as a normal stop.
 _NATURAL_END = re.compile(r"stop|end|eos|complete|finished|done|normal|tool_|function_call", re.I)
+_AT_LIMIT = re.compile(r"length|max_tokens|context_window", re.I)
+_USUAL_ENDS = ("stop", "tool_calls", "function_call", "content_filter")
 _NAMED_FAULTS = ("abort", "repetition")
 
 # What the next request of a conversation has to hand back.
@@ -19,10 +22,14 @@ _WANT_REASONING = ("deepseek", "moonshot", "zai", "together_ai", "hosted_vllm", 
 
 def read_response(response: Any) -> Completion:
     provider, cost = map(response._hidden_params.get, ("custom_llm_provider", "response_cost"))
-    choices = sorted(response.choices, key=lambda choice: choice.index or 0)
-    usage = getattr(response, "usage", None)
+    return read_body(response.model_dump(warnings=False), provider, cost)
+
+
+def read_body(body: Any, provider: str | None, cost: float | None = None) -> Completion:
+    raise_any_error(body)
+    choices = sorted(body["choices"], key=lambda choice: choice.get("index") or 0)
     replies = [_reply(choice, provider) for choice in choices]
-    return completion(replies, usage.model_dump() if usage else None, cost, response.model)
+    return completion(replies, body.get("usage"), cost, body.get("model"))
 
 
 def completion(
@@ -50,42 +57,47 @@ def completion(
     )
 
 
-def ending(mapped: str, native: str | None) -> str:
-    """Why a reply ended, from LiteLLM's word for it and the provider's own."""
+def ending(choice: Mapping[str, Any], native: str | None = None) -> str:
+    """Why a reply ended. If LiteLLM or a gateway has reworded it, the provider's word counts."""
+    said = choice.get("finish_reason") or "stop"
+    native = field_of(choice, "native_finish_reason") or native or said
     if native == REFUSAL:
         return REFUSAL
-    if mapped in ("length", "content_filter") or _NATURAL_END.match(native or mapped):
-        return mapped
+    if _AT_LIMIT.search(said):
+        return "length"
+    if said == "content_filter" or _NATURAL_END.match(native):
+        return said if said in _USUAL_ENDS else "stop"
     return native if native in _NAMED_FAULTS else "error"
 
 
-def field_of(part: Any, name: str) -> Any:
+def field_of(part: Mapping[str, Any], name: str) -> Any:
     """A field of a choice or message, wherever LiteLLM has put it."""
-    extras = getattr(part, "provider_specific_fields", None) or {}
-    return getattr(part, name, None) or extras.get(name)
+    return part.get(name) or (part.get("provider_specific_fields") or {}).get(name)
 
 
-def reasoning_of(message: Any) -> str | None:
+def reasoning_of(message: Mapping[str, Any]) -> str | None:
     reasoning = field_of(message, "reasoning_content") or field_of(message, "reasoning")
     return reasoning if isinstance(reasoning, str) else None
 
 
-def _reply(choice: Any, provider: str | None) -> Reply:
-    message = choice.message
-    logprobs = getattr(choice, "logprobs", None)
-    tokens = (
-        logprobs.get("content") if isinstance(logprobs, dict) else logprobs and logprobs.content
-    )
-    refusal = field_of(message, "refusal")
-    native = REFUSAL if refusal else field_of(choice, "native_finish_reason")
+def _reply(choice: Mapping[str, Any], provider: str | None) -> Reply:
+    message = choice["message"]
+    tokens = (choice.get("logprobs") or {}).get("content")
+    calls, refusal = message.get("tool_calls") or (), field_of(message, "refusal")
     fields = {name: field_of(message, name) for name in _HANDED_BACK}
-    if message.tool_calls and provider in _WANT_REASONING:
+    if calls and provider in _WANT_REASONING:
         fields["reasoning_content"] = reasoning_of(message)
     return Reply(
-        text=refusal or message.content or "",
+        text=refusal or message.get("content") or "",
         reasoning=reasoning_of(message),
-        tool_calls=[call.model_dump(exclude_none=True) for call in message.tool_calls or ()],
+        tool_calls=[*map(_without_nulls, calls)],
         logprobs=[token["logprob"] for token in tokens] if tokens else None,
-        finish_reason=ending(choice.finish_reason, native),
+        finish_reason=REFUSAL if refusal else ending(choice),
         provider_fields={name: value for name, value in fields.items() if value},
     )
+
+
+def _without_nulls(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {name: _without_nulls(item) for name, item in value.items() if item is not None}

@@ -23,7 +23,15 @@ from .endpoint import Endpoint
 from .errors import translate
 from .schemas import strict
 
-_TEMPLATE_SERVERS = ("hosted_vllm", "llamafile", "lm_studio", "openai_like")
+PLAIN_PARAMETERS = frozenset(
+    {"temperature", "top_p", "top_k", "min_p", "seed", "stop", "logprobs", "top_logprobs"}
+    | {"presence_penalty", "frequency_penalty", "repetition_penalty", "logit_bias", "max_tokens"}
+    | {"max_completion_tokens", "response_format", "chat_template_kwargs", "extra_body"}
+)
+"""LiteLLM passes these on to a server as they are."""
+_VLLM = "hosted_vllm"
+_TEMPLATE_SERVERS = (_VLLM, "llamafile", "lm_studio", "openai_like")
+_GENERAL_RULES = ("OpenAIGPTConfig", "OpenAIUnknownModelConfig")
 # These are documented to return thinking apart from the text, or not at all.
 _THINKING_APART = ("openai", "azure", "anthropic", "gemini", "vertex_ai", "deepseek", "openrouter")
 # These enforce a schema only if it is strict, and has an object at its root.
@@ -64,24 +72,32 @@ def load_litellm() -> Any:
         return litellm
 
 
+def _name_and_provider(model: str) -> tuple[str, str]:
+    if model.startswith(f"{_VLLM}/"):  # A vLLM server may never need the import.
+        return model.removeprefix(f"{_VLLM}/"), _VLLM
+    litellm = load_litellm()
+    try:
+        name, provider, *_ = litellm.get_llm_provider(model)
+    except litellm.BadRequestError:
+        raise ModelNotFoundError(
+            f"{model!r} names no provider. Put one in front, such as openai/, "
+            "anthropic/, hosted_vllm/ for a vLLM server, or local/ to run it in process."
+        ) from None
+    return name, provider
+
+
 class Route:
-    """Building one imports LiteLLM, so do it off the event loop."""
+    """Building one may import LiteLLM, so do it off the event loop."""
 
     def __init__(self, endpoint: Endpoint, model: str | None = None) -> None:
-        self.litellm, model = load_litellm(), model or endpoint.model
-        try:
-            name, provider, *_ = self.litellm.get_llm_provider(model)
-        except self.litellm.BadRequestError:
-            raise ModelNotFoundError(
-                f"{model!r} names no provider. Put one in front, such as openai/, "
-                "anthropic/, hosted_vllm/ for a vLLM server, or local/ to run it in process."
-            ) from None
-        self._endpoint, self._name = endpoint, name
-        self.model, self.provider = model, provider
+        self._endpoint, self.model = endpoint, model or endpoint.model
+        self.name, self.provider = name, provider = _name_and_provider(self.model)
         self._is_ollama = provider.startswith("ollama")
         self._listed = listed = self._look_up()
         self.api_key = endpoint.key_for(provider)
-        self.takes_n = "n" in (self.litellm.get_supported_openai_params(name, provider) or ())
+        self.takes_n = provider == _VLLM or "n" in (
+            self.litellm.get_supported_openai_params(name, provider) or ()
+        )
 
         prices = [listed.get(key) or 0 for key in _PRICES]
         self.usd_per_million = (prices[0] * 1e6, prices[1] * 1e6) if any(prices) else None
@@ -92,6 +108,8 @@ class Route:
         self._is_server = provider in _TEMPLATE_SERVERS or bool(
             provider == "openai" and has_address and not any(prices)
         )
+        self.is_plain = bool(endpoint.api_bases) and self._is_server and self._keeps_requests()
+        """Whether LiteLLM would change nothing in a request with `PLAIN_PARAMETERS` alone."""
         self._is_claude = "claude" in name.lower() and not (self._is_server or self._is_ollama)
         rejects = _REJECTED_BY_CLAUDE if self._is_claude else _REJECTED.get(provider, ())
         self.rejects = () if self._is_server else rejects
@@ -107,13 +125,25 @@ class Route:
         caches = self._is_claude or listed.get("supports_prompt_caching")
         self.min_cached_tokens = (listed.get("prompt_cache_min_tokens") or 1024) if caches else None
 
-        self.meters_as_it_goes = provider == "hosted_vllm"
+        self.meters_as_it_goes = provider == _VLLM
         self.characters_worth_usage: float = 200 if self._is_server or self._is_ollama else 4000
         """How far to read past the point at which a stream could stop, to learn its usage."""
         self.stops_billing = provider not in _BILL_WHOLE
         """Whether closing a stream saves the rest of its reply."""
         if not self.stops_billing:
             self.characters_worth_usage = math.inf
+
+    @property
+    def litellm(self) -> Any:
+        return load_litellm()
+
+    def _keeps_requests(self) -> bool:
+        if self.provider != "openai":
+            return self.provider == _VLLM
+        # A name like one of OpenAI's own gets that model's rules, though it has no price.
+        find = self.litellm.utils.ProviderConfigManager.get_provider_chat_config
+        rules = type(find(self.name, self.litellm.LlmProviders.OPENAI)).__name__
+        return rules in _GENERAL_RULES and "responses/" not in self.name
 
     def _look_up(self) -> dict[str, Any]:
         if self._is_ollama:  # Unless it is listed, LiteLLM asks the server, and blocks the loop.
@@ -123,11 +153,9 @@ class Route:
                 **dict.fromkeys(_PRICES, 0.0),
             }
             self.litellm.model_cost.setdefault(self.model, entry)
-        elif self.provider != "hosted_vllm":
-            with suppress(
-                Exception
-            ):  # LiteLLM raises a bare one for a model that it does not list.
-                info = self.litellm.get_model_info(self._name, self.provider)
+        elif self.provider != _VLLM:
+            with suppress(Exception):  # LiteLLM raises a bare one for a model that it lacks.
+                info = self.litellm.get_model_info(self.name, self.provider)
                 return {**info, **self.litellm.model_cost.get(info["key"], {})}
         return {}
 
@@ -212,7 +240,7 @@ class Route:
 
     @functools.cached_property
     def _always_thinks(self) -> bool:
-        if _ALWAYS_THINKS.search(self._name):
+        if _ALWAYS_THINKS.search(self.name):
             return True
         if self._is_server or self._never_thinks or not self.usd_per_million:
             return False
@@ -224,7 +252,7 @@ class Route:
 
     def _sent(self, params: dict[str, Any]) -> object:
         """The parameters as LiteLLM would send them."""
-        name = self._name.removeprefix("responses/")
+        name = self.name.removeprefix("responses/")
         return self.litellm.get_optional_params(
             **params, model=name, custom_llm_provider=self.provider
         )
@@ -234,7 +262,7 @@ class Route:
         params = self._switch_thinking(params)
         if self.provider in ("gemini", "vertex_ai") and (lost := _LOST_ON_GEMINI & params.keys()):
             raise ConfigError(f"Gemini does not take {', '.join(sorted(lost))}. Leave it out.")
-        if params.get("drop_params"):
+        if params.get("drop_params") or (self.is_plain and params.keys() <= PLAIN_PARAMETERS):
             return
 
         # Headers and other parameters, such as `metadata`, are not checked in a real call.
@@ -252,6 +280,4 @@ class Route:
         # A host's global `drop_params` beats a per-call one, so look for what it would drop.
         watched = _SHAPE_THE_SAMPLES if self.litellm.drop_params else ()
         if lost := {n for n in watched if params.get(n, False) is not False and sent(n) == whole}:
-            raise ConfigError(
-                f"{self._name} does not take {', '.join(sorted(lost))} as it was set."
-            )
+            raise ConfigError(f"{self.name} does not take {', '.join(sorted(lost))} as it was set.")

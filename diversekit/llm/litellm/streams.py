@@ -2,25 +2,15 @@
 
 import asyncio
 import json
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterable
 from contextlib import aclosing
 from typing import Any
 
 from ..._types.candidate import Reply
 from ..transport import MAX_REPLY_CHARACTERS, REFUSAL, STOPPED, Call, Completion
+from .errors import ServiceError, raise_any_error
 from .replies import completion, ending, field_of, reasoning_of
 from .route import Route
-
-_BUSY_BYTES = 4096
-
-
-class StreamError(Exception):
-    """An error that a server sent inside a stream."""
-
-    def __init__(self, body: Any) -> None:
-        super().__init__(body)
-        code = body.get("code") if isinstance(body, dict) else None
-        self.status_code = code if isinstance(code, int) else 500
 
 
 class StreamReader:
@@ -37,9 +27,8 @@ class StreamReader:
         self._size = self._shown = 0
         self._enough_at: int | None = None
 
-    async def read(self, stream: Any, response: Any) -> Completion:
-        """Read LiteLLM's `stream` or, if it is given, the HTTP `response` that lies under it."""
-        steps = self._read_events(response) if response else self._read_chunks(stream)
+    async def read(self, steps: AsyncGenerator[None, None]) -> Completion:
+        """Go through `events` or `chunks`. Closing the stream is left to the caller."""
         try:
             async with aclosing(steps):
                 while await self._advance(steps) and not self._should_stop():
@@ -48,10 +37,6 @@ class StreamReader:
             if self._call.on_cancel and self._route.stops_billing:
                 self._call.on_cancel(self._completion())
             raise
-        finally:
-            await stream.aclose()
-            if response:
-                await response.aclose()
         return self._completion()
 
     def _completion(self) -> Completion:
@@ -96,22 +81,20 @@ class StreamReader:
         is_metered = self._usage is not None and self._route.meters_as_it_goes
         return is_metered or self._size - self._enough_at > self._route.characters_worth_usage
 
-    def _add(self, text: str | None, reasoning: str | None, refusal: str | None) -> None:
+    def _add(self, delta: dict[str, Any]) -> None:
         for pieces, piece in (
-            (self._text, text),
-            (self._reasoning, reasoning),
-            (self._refusal, refusal),
+            (self._text, delta.get("content")),
+            (self._reasoning, reasoning_of(delta)),
+            (self._refusal, field_of(delta, "refusal")),
         ):
             if piece:
                 pieces.append(piece)
                 self._size += len(piece)
 
-    async def _read_events(self, response: Any) -> AsyncGenerator[None, None]:
+    async def events(self, stream: AsyncIterable[bytes]) -> AsyncGenerator[None, None]:
         """OpenAI's format, a network read at a time, without LiteLLM's costly objects."""
         unfinished: list[bytes] = []
-        async for data in response.aiter_bytes():
-            if len(data) > _BUSY_BYTES:  # Backlogs take turns, so that they never hold the loop.
-                await response.extensions["take_turn"]()
+        async for data in stream:
             unfinished.append(data)
             if b"\n" not in data:
                 continue
@@ -121,7 +104,7 @@ class StreamReader:
                 for line in lines:
                     if line.startswith(b"data:") and (event := line[5:].strip()).startswith(b"{"):
                         self._take_event(json.loads(event))
-            except StreamError:
+            except ServiceError:
                 if not self._text:
                     raise
                 self._ending, self._usage = "error", None
@@ -131,31 +114,26 @@ class StreamReader:
                 yield
 
     def _take_event(self, event: dict[str, Any]) -> None:
-        if error := event.get("error"):
-            raise StreamError(error)
+        raise_any_error(event)
         self._last_chunk, self._usage = event, event.get("usage") or self._usage
         for choice in event.get("choices") or ():
-            delta = choice.get("delta") or {}
-            reasoning = delta.get("reasoning_content") or delta.get("reasoning")
-            self._add(delta.get("content"), reasoning, delta.get("refusal"))
-            if reason := choice.get("finish_reason"):
-                mapped = self._route.litellm.Choices(finish_reason=reason).finish_reason
-                self._ending = ending(mapped, choice.get("native_finish_reason") or reason)
+            self._add(choice.get("delta") or {})
+            if choice.get("finish_reason"):
+                self._ending = ending(choice)
 
-    async def _read_chunks(self, stream: Any) -> AsyncGenerator[None, None]:
+    async def chunks(self, stream: Any) -> AsyncGenerator[None, None]:
+        """Any other format, through LiteLLM's `stream`."""
         async for chunk in stream:
             # If the provider's own chunks had no usage, this one is LiteLLM's guess.
             if _has_usage(chunk) and any(map(_has_usage, stream.chunks)):
                 self._usage = chunk.usage.model_dump()
                 self._last_chunk = chunk.model_dump(include={"model", "service_tier"})
             for choice in chunk.choices:
-                delta = choice.delta
-                self._add(delta.content, reasoning_of(delta), field_of(delta, "refusal"))
+                self._add(choice.delta)
                 # LiteLLM makes up an ending for a stream that has just broken off.
                 sent = stream.received_finish_reason or stream.intermittent_finish_reason
                 if choice.finish_reason and (sent or any(map(_has_usage, stream.chunks))):
-                    native = field_of(choice, "native_finish_reason") or sent
-                    self._ending = ending(choice.finish_reason, native)
+                    self._ending = ending(choice, sent)
             yield
             await asyncio.sleep(0)  # Reading what is buffered would never let others run.
 

@@ -6,8 +6,9 @@ import inspect
 import json
 import os
 import re
-from collections.abc import AsyncGenerator, Awaitable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import Future
+from contextlib import AsyncExitStack, aclosing
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -17,6 +18,7 @@ from ..._types.candidate import Reply
 from ..._util.concurrency import Threads
 from ...errors import DiversekitError
 from ..transport import REFUSAL, Call, Completion, Transport
+from .connections import CONNECT_SECONDS, Connections, in_turns, take_turn
 from .endpoint import Endpoint, Replicas
 from .errors import refusal_in, translate
 from .replies import read_response
@@ -25,7 +27,6 @@ from .streams import StreamReader
 
 # The dispatcher keeps the real deadline; LiteLLM's own must only not come first.
 _NO_TIMEOUT = 7 * 24 * 3600.0
-_CONNECT_SECONDS = 5.0
 
 # The routes known to accept LiteLLM's HTTP handler as `client`. Others use LiteLLM's own pool.
 _HANDLER_PROVIDERS = ("hosted_vllm", "anthropic", "gemini", "ollama_chat", "openrouter", "deepseek")
@@ -36,8 +37,8 @@ _VLLM_STREAM = {
     "stream_interval": 8,
 }
 
-_responses: ContextVar[list[Any] | None] = ContextVar("diversekit_responses", default=None)
-"""Where our HTTP client leaves the responses to the running call."""
+_responses: ContextVar[tuple[list[Any], asyncio.Lock]] = ContextVar("diversekit_responses")
+"""Where our HTTP client leaves the responses to the running call, and where they take turns."""
 
 _setup_thread = Threads(1, "import")
 
@@ -77,7 +78,7 @@ class LiteLLMTransport(Transport):
         self._checking = lru_cache(
             lambda params: _setup_thread.submit(self._route.check, json.loads(params))
         )
-        self._connections = Connections(self._endpoint, self._route)
+        self._connections = Connections(partial(asyncio.to_thread, self._new_client))
         if not self._route.takes_n:
             self.max_n = 1
 
@@ -114,20 +115,27 @@ class LiteLLMTransport(Transport):
         return call.params | {"azure_ad_token": arguments.get("azure_ad_token")}
 
     async def _fetch(self, call: Call, arguments: dict[str, Any]) -> Completion:
+        client, turnstile = await self._connections.get()
         responses: list[Any] = []
-        keeping = _responses.set(responses)
-        try:
-            result = await self._route.litellm.acompletion(**arguments)
+        async with AsyncExitStack() as stack:
+            stack.callback(_responses.reset, _responses.set((responses, turnstile)))
+            own = {"client": client} if client else {}
+            result = await self._route.litellm.acompletion(**arguments | own)
             if arguments.get("stream"):
-                events = next(filter(_is_openai_stream, responses[-1:]), None)
-                completion = await StreamReader(call, self._route).read(result, events)
+                stack.push_async_callback(result.aclose)
+                reader = StreamReader(call, self._route)
+                if events := next(filter(_is_openai_stream, responses[-1:]), None):
+                    stack.push_async_callback(events.aclose)
+                    data = aclosing(in_turns(events.aiter_bytes(), turnstile))
+                    steps = reader.events(await stack.enter_async_context(data))
+                else:
+                    steps = reader.chunks(result)
+                completion = await reader.read(steps)
             else:
                 completion = read_response(result)
-            # Before its first request LiteLLM imports modules, which is not the model's time.
-            sent_at = responses[-1].request.extensions.get("sent_at") if responses else None
-            return replace(completion, sent_at=sent_at)
-        finally:
-            _responses.reset(keeping)
+        # Before its first request LiteLLM imports modules, which is not the model's time.
+        sent_at = responses[-1].request.extensions.get("sent_at") if responses else None
+        return replace(completion, sent_at=sent_at)
 
     async def _arguments(self, call: Call) -> dict[str, Any]:
         call = self._route.adapt(call)
@@ -141,8 +149,6 @@ class LiteLLMTransport(Transport):
             "num_retries": 0,
             "caching": False,
         }
-        if client := await self._connections.client():
-            arguments["client"] = client
         if call.n > 1:  # Some models reject even n=1.
             arguments["n"] = call.n
         arguments |= await self._fresh_token()
@@ -162,63 +168,29 @@ class LiteLLMTransport(Transport):
         if self._ready:
             await self._connections.aclose()
 
-
-class Connections:
-    """One HTTP client per event loop, closed by `aclose` or else when its loop shuts down."""
-
-    def __init__(self, endpoint: Endpoint, route: Route) -> None:
-        self._endpoint = endpoint
-        self._route = route
-        self._open: dict[asyncio.AbstractEventLoop, tuple[AsyncGenerator[None, None], Any]] = {}
-
-    async def client(self) -> Any:
-        """What to pass to LiteLLM as `client` on the running loop, or `None`."""
-        loop = asyncio.get_running_loop()
-        if loop not in self._open:
-            # Making one reads certificates and imports modules, so a thread does it.
-            making = loop.run_in_executor(None, self._new_client)
-            self._open = {k: v for k, v in list(self._open.items()) if not k.is_closed()}
-            self._open[loop] = (keeper := _close_at_end(making)), making
-            await anext(keeper)
-        return await asyncio.shield(self._open[loop][1])
-
-    async def aclose(self) -> None:
-        if entry := self._open.pop(asyncio.get_running_loop(), None):
-            await entry[0].aclose()
-
     def _new_client(self) -> Any:
+        """What to pass to LiteLLM as `client`, or `None`. It reads certificates, and so blocks."""
+        litellm = self._route.litellm
         from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
         from openai import AsyncOpenAI
 
         provider, bases = self._route.provider, self._endpoint.api_bases
-        hooks = {
-            "request": [_limit_connect_time, _note_time],
-            "response": [_keep, partial(_in_turn, asyncio.Lock())],
-        }
+        hooks = {"request": [_limit_connect_time, _note_time], "response": [_keep]}
         handler = AsyncHTTPHandler(event_hooks=hooks)
         if provider in _HANDLER_PROVIDERS:
             return handler
-        key = self._route.api_key or self._route.litellm.api_key or os.environ.get("OPENAI_API_KEY")
+        key = self._route.api_key or litellm.api_key or os.environ.get("OPENAI_API_KEY")
         if provider != "openai" or len(bases) > 1 or not key:
             return None
-        base = bases[0] if bases else self._route.litellm.api_base or os.getenv("OPENAI_API_BASE")
+        base = bases[0] if bases else litellm.api_base or os.getenv("OPENAI_API_BASE")
         client = AsyncOpenAI(api_key=key, base_url=base, http_client=handler.client, max_retries=0)
         client.chat.completions.with_raw_response  # noqa: B018 (imports them)
         client.diversekit_handler = handler  # type: ignore[attr-defined]  # It closes when dropped.
         return client
 
 
-async def _close_at_end(making: Awaitable[Any]) -> AsyncGenerator[None, None]:
-    """A loop finalises its unfinished async generators, which is asyncio's only shutdown hook."""
-    try:
-        yield
-    finally:
-        if (client := await making) is not None:
-            await client.close()
-
-
 async def _limit_connect_time(request: Any) -> None:
-    request.extensions["timeout"] = {**request.extensions["timeout"], "connect": _CONNECT_SECONDS}
+    request.extensions["timeout"] = {**request.extensions["timeout"], "connect": CONNECT_SECONDS}
 
 
 async def _note_time(request: Any) -> None:
@@ -226,22 +198,13 @@ async def _note_time(request: Any) -> None:
 
 
 async def _keep(response: Any) -> None:
-    if (responses := _responses.get()) is not None:
-        responses.append(response)
+    """One response per turn of the loop. LiteLLM takes a millisecond or two over each."""
+    if running := _responses.get(None):
+        running[0].append(response)
+        await take_turn(running[1])
 
 
 def _is_openai_stream(response: Any) -> bool:
     is_stream = "event-stream" in response.headers.get("content-type", "")
     is_chat = response.url.path.endswith("/chat/completions")
     return is_stream and is_chat and not response.is_stream_consumed
-
-
-async def _in_turn(turnstile: asyncio.Lock, response: Any) -> None:
-    """One response per turn of the loop. LiteLLM takes a millisecond or two over each."""
-    response.extensions["take_turn"] = partial(_take_turn, turnstile)  # For a stream's reader.
-    await _take_turn(turnstile)
-
-
-async def _take_turn(turnstile: asyncio.Lock) -> None:
-    async with turnstile:
-        await asyncio.sleep(0)

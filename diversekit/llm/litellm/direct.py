@@ -1,0 +1,92 @@
+"""Posts plain requests straight to a server of the user's own.
+
+LiteLLM would send them unchanged and has no price for them, yet it takes seconds to import and
+several times the CPU for each. Whatever it would change, or has been set up for, still goes to it.
+"""
+
+import json
+import re
+import sys
+from contextlib import aclosing
+from typing import Any
+from urllib.parse import urlsplit
+
+from ..._types.messages import Message
+from ..transport import Call, Completion
+from .connections import CONNECT_SECONDS, Connections, in_turns
+from .errors import ServiceError
+from .replies import read_body
+from .route import PLAIN_PARAMETERS
+from .streams import StreamReader
+from .transport import LiteLLMTransport
+
+_BODY = PLAIN_PARAMETERS | {"messages", "n", "stream", "stream_options", "stream_interval"}
+_FOR_LITELLM = {"model", "api_base", "api_key", "timeout", "max_retries", "num_retries", "caching"}
+_HOOKS = ("callbacks", "input_callback", "success_callback", "failure_callback", "headers")
+_HOOKS += ("_async_input_callback", "_async_success_callback", "_async_failure_callback")
+# vLLM closes a connection that is idle for five, and a request that meets this moment is lost.
+_IDLE_SECONDS = 4
+
+
+class DirectTransport(LiteLLMTransport):
+    def _set_up(self) -> None:
+        super()._set_up()
+        route, bases = self._route, self._endpoint.api_bases
+        self._is_direct = bool(route.api_key and route.is_plain and all(map(_is_plain_url, bases)))
+        if self._is_direct:
+            import aiohttp  # noqa: F401 (here, off the event loop)
+
+        self._sessions = Connections(_new_session)
+
+    async def _fetch(self, call: Call, arguments: dict[str, Any]) -> Completion:
+        body = {name: value for name, value in arguments.items() if name not in _FOR_LITELLM}
+        is_plain = body.keys() <= _BODY and all(map(_is_plain_message, body["messages"]))
+        if not (self._is_direct and is_plain) or _has_hooks():
+            return await super()._fetch(call, arguments)
+        body |= {"model": self._route.name} | body.pop("extra_body", {})
+        session, turnstile = await self._sessions.get()
+        url = arguments["api_base"].rstrip("/").removesuffix("/chat/completions")
+        key = {"Authorization": f"Bearer {arguments['api_key']}"}
+        async with session.post(f"{url}/chat/completions", json=body, headers=key) as response:
+            if not response.ok:
+                text = await response.text(errors="replace")
+                raise ServiceError(response.status, text, response.headers.get("retry-after", ""))
+            if not body.get("stream") or "json" in response.content_type:
+                return read_body(json.loads(await response.read()), self._route.provider)
+            reader = StreamReader(call, self._route)
+            async with aclosing(in_turns(response.content.iter_any(), turnstile)) as data:
+                return await reader.read(reader.events(data))
+
+    async def aclose(self) -> None:
+        if self._ready:
+            await self._sessions.aclose()
+        await super().aclose()
+
+
+async def _new_session() -> Any:
+    import aiohttp
+
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS),
+        timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
+        cookie_jar=aiohttp.DummyCookieJar(),
+    )
+
+
+def _is_plain_url(url: str) -> bool:
+    """LiteLLM has the settings for certificates and proxies."""
+    from urllib.request import getproxies, proxy_bypass
+
+    is_proxied = getproxies().keys() & {"http", "all"} and not proxy_bypass(urlsplit(url).netloc)
+    return bool(re.fullmatch("http://[^@?#]+", url)) and not is_proxied
+
+
+def _is_plain_message(message: Message) -> bool:
+    is_turn = message["role"] in ("system", "user", "assistant")
+    return is_turn and len(message) == 2 and isinstance(message.get("content"), str)
+
+
+def _has_hooks() -> bool:
+    """Whether the program has given LiteLLM callbacks, which should see every call, or headers."""
+    settings = getattr(sys.modules.get("litellm"), "__dict__", {})
+    return any(map(settings.get, _HOOKS))
