@@ -128,7 +128,7 @@ async def test_a_cancel_keeps_every_reply_that_had_arrived(path):
 
 
 async def test_a_file_is_not_read_whole_and_does_not_block_the_loop(path, monkeypatch):
-    monkeypatch.setattr("diversekit._util.storage._MAX_FILE_BYTES", 10)
+    monkeypatch.setattr("diversekit._util.storage.MAX_FILE_BYTES", 10)
     with blockbuster_ctx():
         for n in 2, 3:
             await sample_to_file(ParallelSampler(ScriptedLLM("x")), "Hi", path, n=n)

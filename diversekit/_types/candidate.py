@@ -1,5 +1,6 @@
 """What a model said, and what a sampler made of it."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic import Field
@@ -48,6 +49,10 @@ class Candidate(Reply):
     """Its place in draw order, which does not depend on the order in which replies arrive."""
     meta: dict[str, Any] = Field(default_factory=dict)
     """What its sampler noted: `trigger`, `cluster`, `direction`, `probability` and the like."""
+
+
+def as_candidates(items: Iterable[Candidate | str]) -> list[Candidate]:
+    return [Candidate(text=item) if isinstance(item, str) else item for item in items]
 
 
 class Failure(Record):

@@ -20,11 +20,10 @@ from typing import Any, NamedTuple, TextIO, TypeAlias
 
 from ..errors import ConfigError, StorageError
 from .extras import require
-from .storage import file_errors
+from .storage import MAX_FILE_BYTES, check_size, file_errors
 
 QUESTION_KEYS = ("question", "prompt", "problem", "instruction", "query", "input", "q", "text")
 
-_MAX_FILE_BYTES = 2**30
 _SEPARATORS = ",;\t|"
 _MAX_ROWS_ABOVE_HEADER = 20
 _BATCH = 1024
@@ -62,12 +61,6 @@ def is_chat(value: Any) -> bool:
         case [{"role": "system" | "developer" | "user" | "assistant", "content": _}, *_]:
             return True
     return False
-
-
-def check_size(path: Path, size: int) -> None:
-    """Refuse a file that is too large to hold in memory whole."""
-    if size > _MAX_FILE_BYTES:
-        raise StorageError(f"{path} is over the limit of 1 GiB for one file. Split it.")
 
 
 def refuse(error: StorageError) -> None:
@@ -147,7 +140,7 @@ class RowReader:
     def _text(self, path: Path) -> str:
         check_size(path, os.path.getsize(path))
         with self._open(path) as file:
-            text = file.read(_MAX_FILE_BYTES + 1)
+            text = file.read(MAX_FILE_BYTES + 1)
         check_size(path, len(text))
         return text.removeprefix("\ufeff")
 
@@ -207,7 +200,7 @@ class RowReader:
 
     def _separated(self, path: Path) -> Iterator[Row]:
         # A cell can hold a whole document, and the limit can only be set for the process.
-        csv.field_size_limit(max(csv.field_size_limit(), _MAX_FILE_BYTES))
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
 
         def records(separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
             lines = self._lines(path)

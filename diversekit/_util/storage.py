@@ -14,7 +14,7 @@ from ..errors import DiversekitError, StorageError
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
-_MAX_FILE_BYTES = 2**30
+MAX_FILE_BYTES = 2**30
 
 
 @contextmanager
@@ -31,11 +31,16 @@ def file_errors(path: StrPath, action: str) -> Iterator[None]:
         raise StorageError(f"Cannot {action} {path}: {error!s:.400}") from error
 
 
+def check_size(path: StrPath, size: int) -> None:
+    """Refuse a file that is too large to hold in memory whole."""
+    if size > MAX_FILE_BYTES:
+        raise StorageError(f"{path} is over the limit of 1 GiB for one file. Split it.")
+
+
 def read_text(path: StrPath) -> str:
     """Read a whole UTF-8 file, refusing one that is too large to hold."""
     with file_errors(path, "read"):
-        if os.path.getsize(path) > _MAX_FILE_BYTES:
-            raise StorageError(f"{path} is over the limit of 1 GiB for one file. Split it.")
+        check_size(path, os.path.getsize(path))
         return Path(path).read_text(encoding="utf-8-sig")
 
 

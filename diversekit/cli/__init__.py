@@ -1,7 +1,6 @@
 """The `diversekit` command."""
 
 import importlib
-import importlib.util
 from typing import Any
 
 import click
@@ -16,7 +15,7 @@ class _Commands(click.Group):
     """Imports each command from the module of its name, and shows our errors without a trace."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for name in _COMMANDS if importlib.util.find_spec(f"{__name__}.{name}")]
+        return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:

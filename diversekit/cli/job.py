@@ -27,7 +27,7 @@ from ..many import ManyProgress, Results
 from ..many.prompts import Inputs
 from ..samplers import GridSampler, Sampler
 from .dry_run import quietly, show_count
-from .options import dry_run_option, expect_option, json_option, seed_option
+from .options import dry_run_option, expect_option, json_option, seed_option, with_options
 from .output import note, one_line, printable, progress
 
 T = TypeVar("T")
@@ -205,10 +205,7 @@ def job_options(command: Callable[..., None]) -> Callable[..., None]:
             job.expect = _schema_answer(schema)
         command(job=job, **rest)
 
-    decorated: Callable[..., None] = with_job
-    for option in reversed(_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+    return with_options(with_job, _OPTIONS)
 
 
 def _check(job: Job, schema: str | None, seen: str | None) -> None:

@@ -4,7 +4,7 @@ import functools
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import zip_longest
 from typing import Any, cast
 
@@ -110,6 +110,12 @@ selector_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 
+def with_options(command: Callable[..., None], options: Sequence[Any]) -> Callable[..., None]:
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
 def models_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add the options that describe models, and pass the command the `llms`, one for each `-m`.
 
@@ -157,10 +163,7 @@ def models_options(command: Callable[..., None]) -> Callable[..., None]:
             note(f"No --model, so running {DEFAULT_MODEL}. Its first use downloads 3.4 GB.")
         command(llms=llms, **rest)
 
-    decorated: Callable[..., None] = with_llms
-    for option in reversed(_MODEL_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+    return with_options(with_llms, _MODEL_OPTIONS)
 
 
 def model_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -222,7 +225,4 @@ def data_options(command: Callable[..., None]) -> Callable[..., None]:
         reading = {name: rest.pop(name) for name in _OPTIONS}
         command(reading=reading, **rest)
 
-    decorated: Callable[..., None] = with_reading
-    for option in reversed(_OPTIONS.values()):
-        decorated = option(decorated)
-    return decorated
+    return with_options(with_reading, [*_OPTIONS.values()])

@@ -69,7 +69,7 @@ def total(counts: Iterable[CallCount], times: float = 1) -> CallCount:
 async def rehearse(work: Callable[[], Awaitable[object]]) -> CallCount:
     """What one piece of work, such as a `sample` or a `select`, would send."""
     passes = []
-    for answers in (["1"], [], *_RIVALS):
+    for answers in (_agreeing(None), _silent(None), *_RIVALS):
         with _rehearsal(answers) as calls, suppress(NoCandidatesError, SelectionError):
             await work()
         passes.append(total(calls))
@@ -91,23 +91,23 @@ async def dry_run(prepare: Prepare, example: Example) -> dict[str, CallCount]:
     }
 
 
-def _agreeing(example: Example) -> list[str]:
-    return [str(1 if example.gold is None else example.gold)]
+def _agreeing(gold: object) -> list[str]:
+    return [str(1 if gold is None else gold)]
 
 
-def _silent(example: Example) -> list[str]:
+def _silent(gold: object) -> list[str]:
     return []
 
 
-def _differing(example: Example) -> list[str]:
-    return next((kind for kind in _RIVALS if str(example.gold) in kind), _RIVALS[-1])
+def _differing(gold: object) -> list[str]:
+    return next((kind for kind in _RIVALS if str(gold) in kind), _RIVALS[-1])
 
 
 async def _count(
-    prepare: Prepare, example: Example, answers: Callable[[Example], list[str]]
+    prepare: Prepare, example: Example, answers: Callable[[object], list[str]]
 ) -> dict[str, CallCount]:
     async with scratch_folder() as folder:
-        with _rehearsal(answers(example)) as training:
+        with _rehearsal(answers(example.gold)) as training:
             experiment = replace(await prepare(folder), embedder=None, grader=None)
     await experiment.check()
     if not isinstance(experiment.judge, JudgeScorer):  # The user's code is not for made-up replies.
@@ -118,7 +118,7 @@ async def _count(
     }
     for index, example in enumerate(sample):
         for name in experiment.strategies:
-            with _rehearsal(answers(example)) as calls:
+            with _rehearsal(answers(example.gold)) as calls:
                 result = await run_trial(experiment, Trial(name, index, example))
             if result.error and result.error.scope == "job":
                 raise error_behind(result.error)

@@ -6,7 +6,7 @@ from contextlib import aclosing
 from functools import partial
 from typing import Any, Never, Self, TypeAlias, TypedDict, Unpack
 
-from .._types.candidate import Candidate, Failure, Reply
+from .._types.candidate import Candidate, Failure, Reply, as_candidates
 from .._types.messages import Prompt, as_messages
 from .._types.samples import Cursor, Samples
 from .._util.concurrency import in_batches, in_turn, pushed
@@ -152,7 +152,7 @@ class Sampler(ABC):
         except DiversekitError as error:
             request.fail(error)
 
-    candidates = attempt
+    candidates = attempt  # The name under which the reference of 0.1.0 lists it.
 
     async def read_answer(self, reply: Reply, request: DrawRequest) -> Any:
         """The answer that `expect` reads, or `None`."""
@@ -252,7 +252,7 @@ def unfinished(candidate: Candidate, error: DiversekitError, request: DrawReques
 
 
 def _starting_point(seen: Iterable[Candidate | str]) -> tuple[list[Candidate], Cursor]:
-    earlier = [Candidate(text=item) if isinstance(item, str) else item for item in seen or ()]
+    earlier = as_candidates(seen or ())
     if isinstance(seen, str) or not all(isinstance(item, Candidate) for item in earlier):
         raise ConfigError("seen must be Samples, or a list of strings or candidates.")
     if isinstance(seen, Samples) and seen.cursor.slots:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .._types.candidate import Candidate, Failure
+from .._types.candidate import Candidate, Failure, as_candidates
 from .._types.messages import question_of
 from .._types.rows import Stored, stored
 from .._types.samples import Samples, restored_set, stored_progress, stored_set
@@ -34,7 +34,7 @@ class DrawTask:
         self.start(
             "A bad option is refused now, and not once for each prompt.", seen=seen, **self.options
         )
-        self._seen = [Candidate(text=each) if isinstance(each, str) else each for each in seen]
+        self._seen = as_candidates(seen)
 
     def job(self) -> dict[str, Any]:
         return {"seed": self.options.get("seed"), **(self.options.get("params") or {})}

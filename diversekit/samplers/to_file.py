@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from .._types.candidate import Candidate
+from .._types.candidate import Candidate, as_candidates
 from .._types.messages import Message, Prompt, as_messages, question_of
 from .._types.rows import stored, stored_line
 from .._types.samples import (
@@ -70,7 +70,7 @@ async def sample_to_file(
             if earlier.answers.count(None) < as_stored.answers.count(None):
                 await asyncio.to_thread(write_samples, earlier, path, job=identity)
             return earlier
-        others = [Candidate(text=each) if isinstance(each, str) else each for each in seen]
+        others = as_candidates(seen)
         drawing = sampler.start(
             prompt, seen=replace(earlier, candidates=[*others, *earlier]), seed=seed
         )

@@ -82,9 +82,8 @@ class Agreement(StopRule):
 
 def _votes(tally: Tally) -> list[int]:
     """Each group's votes for an answer, which refusals and unreadable replies do not give."""
-    refused = [group.answer for each in tally.rounds for group in each] == ["refuse", "reply"]
     votes = [0 if group.answer is None else group.votes for group in tally]
-    return [0, *votes[1:]] if refused else votes
+    return [0, *votes[1:]] if tally.refused else votes
 
 
 class Cascade(SelectsMany):

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias, get_args
 
 from ..._types.example import Example
-from ..._util.rows import RowReader, check_size, refuse
-from ..._util.storage import StrPath
+from ..._util.rows import RowReader, refuse
+from ..._util.storage import StrPath, check_size
 from ...answers.format import AnswerFormatLike
 from ...errors import ConfigError, StorageError
 from .benchmarks import BENCHMARKS

@@ -22,8 +22,10 @@ from .transport import LiteLLMTransport
 
 _BODY = PLAIN_PARAMETERS | {"messages", "n", "stream", "stream_options", "stream_interval"}
 _FOR_LITELLM = {"model", "api_base", "api_key", "timeout", "max_retries", "num_retries", "caching"}
-_HOOKS = ("callbacks", "input_callback", "success_callback", "failure_callback", "headers")
-_HOOKS += ("_async_input_callback", "_async_success_callback", "_async_failure_callback")
+_HOOKS = (
+    *("headers", "callbacks", "input_callback", "success_callback", "failure_callback"),
+    *("_async_input_callback", "_async_success_callback", "_async_failure_callback"),
+)
 # vLLM closes a connection that is idle for five, and a request that meets this moment is lost.
 _IDLE_SECONDS = 4
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from typing import TypedDict, TypeVar, Unpack
 
-from ..._types.candidate import Candidate
+from ..._types.candidate import Candidate, as_candidates
 from ..._util.arrays import Vectors, np
 from ..._util.sync import run_sync
 from ...embeddings.local import MULTILINGUAL_EMBEDDER, EmbedderLike, as_embedder
@@ -101,7 +101,7 @@ def _listed(texts: Iterable[Item]) -> tuple[list[Item], list[Candidate]]:
     for place, item in enumerate(items):
         if not isinstance(item, str | Candidate):
             raise ConfigError(f"Item {place} is neither a text nor a candidate: {item!r:.80}.")
-    return items, [Candidate(text=item) if isinstance(item, str) else item for item in items]
+    return items, as_candidates(items)
 
 
 def _farthest_first(vectors: Vectors, count: int) -> list[int]:
