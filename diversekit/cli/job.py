@@ -4,8 +4,11 @@ import asyncio
 import functools
 import json
 import os
+import shutil
+import tempfile
 from collections import Counter
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -19,7 +22,7 @@ from .._types.rows import export_path
 from .._types.samples import Samples
 from .._util.export import Columns, json_line, plain
 from .._util.rows import RowReader, named
-from .._util.storage import file_errors, read_text
+from .._util.storage import StrPath, file_errors, read_text
 from ..answers import AnswerFormat, SchemaAnswer
 from ..errors import StorageError
 from ..experiments.dry_run import SAMPLE_SIZE, CallCount, rehearse, total
@@ -128,12 +131,12 @@ class Job:
     ) -> Results[T]:
         """Call `sample_many` or `select_many` under a bar, and report how it went."""
         given = {"template": self.prompt} if self.source else {}
-        options |= given | {"system": self.system, "encoding": self.encoding, "out": self.out}
+        options |= given | {"system": self.system, "encoding": self.encoding}
         options |= {"seed": self.seed, "seen": self.seen, "ray": self.ray}
         limit = click.get_current_context().params["max_concurrency"]
         options |= {"concurrency": limit} if limit else {}
 
-        async def follow() -> Results[T]:
+        async def follow(out: StrPath) -> Results[T]:
             with progress("Prompts") as update:
 
                 def show(now: ManyProgress) -> None:
@@ -141,9 +144,10 @@ class Job:
                     update(now.done + now.failed, now.usage, now.total, label=label)
 
                 prompts = self.source or [self.prompt]
-                return await work(prompts, n, on_progress=show, **options)
+                return await work(prompts, n, out=out, on_progress=show, **options)
 
-        return asyncio.run(follow())
+        with nullcontext(self.out) if self.out else _kept_if_stopped() as out:
+            return asyncio.run(follow(out))
 
     def deliver(self, results: Results[Any], lines: Iterable[str], noun: str) -> None:
         """Print the rows or the `lines` unless they go to a file, and then what is missing."""
@@ -175,6 +179,22 @@ class Job:
             if not (self.out or self.as_json):
                 _print_rows(results.rows())
             raise
+
+
+@contextmanager
+def _kept_if_stopped() -> Iterator[Path]:
+    """A private file for a job without --out, so that Ctrl-C loses nothing that is paid for."""
+    folder = Path(tempfile.mkdtemp(prefix="diversekit-"))
+    path, is_needed = folder / "results.jsonl", False
+    try:
+        yield path
+    except BaseException:
+        if is_needed := any(file.stat().st_size for file in folder.iterdir()):
+            note(f"To resume from what is done, run the command again with --out {path}")
+        raise
+    finally:
+        if not is_needed:
+            shutil.rmtree(folder)
 
 
 def _print_rows(rows: Iterable[Columns]) -> None:

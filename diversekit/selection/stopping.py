@@ -142,7 +142,10 @@ class Decided(StopRule):
 
 
 class GoodEnough(StopRule):
-    """Draws one candidate at a time, and stops at the first that scores at least `score`."""
+    """Draws one candidate at a time, and stops at the first that scores at least `score`.
+
+    In a long search it draws one more at a time for each hundred that have failed.
+    """
 
     reason = reason_at_ceiling = "good_enough"
     slow = False
@@ -164,7 +167,9 @@ class GoodEnough(StopRule):
     def needed(self, progress: Progress) -> int:
         # While refusals lead, which have no score, a candidate that passes would not win.
         scores = [progress.scores[i] for group in progress.tally[:1] for i in group.members]
-        return 0 if any(score is not None and score >= self.score for score in scores) else 1
+        has_passed = any(score is not None and score >= self.score for score in scores)
+        # Each wave is counted anew, so waves of one would take time in the square of their number.
+        return 0 if has_passed else 1 + progress.drawn // 100
 
 
 class Confident(StopRule):

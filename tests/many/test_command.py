@@ -139,3 +139,24 @@ def test_ctrl_c_exports_what_has_come(run):
     llm = ScriptedLLM(reply)
     result = run(llm, "sample", "Hi", "--strategy", "iterative", "--export", "rows.jsonl")
     assert (result.exit_code, len(loaded(Path("rows.jsonl")))) == (1, 2)
+
+
+@pytest.mark.parametrize("command", [("sample", *PARALLEL), ("select",)])
+def test_ctrl_c_without_out_leaves_a_file_to_resume_from(run, monkeypatch, tmp_path, command):
+    async def reply(call):
+        if len(llm.calls) == 2:
+            signal.raise_signal(signal.SIGINT)
+            await asyncio.Event().wait()
+        return call.messages[-1]["content"].upper()
+
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(scratch))
+    llm = ScriptedLLM(reply)
+    arguments = (*command, "{topic}", "-i", "topics.csv", "-n1", "--max-concurrency=1")
+    stopped = run(llm, *arguments)
+    [file] = scratch.glob("*/results.jsonl")
+    assert (stopped.exit_code, f"--out {file}\n" in stopped.stderr) == (1, True)
+    run(llm, *arguments, "--out", str(file))
+    assert ([row["text"] for row in loaded(file)], len(llm.calls)) == (["TEA", "RAIN"], 3)
+    assert run(llm, *arguments).stdout.split() == ["TEA", "RAIN"]
+    assert [*scratch.glob("diversekit-*")] == [file.parent]

@@ -77,6 +77,15 @@ async def test_good_enough_stops_at_the_first_pass():
     assert (decision.answer, decision.stop_reason, waves(best)) == (9, "good_enough", [1, 1, 1])
 
 
+async def test_a_long_search_takes_few_waves_and_at_most_one_draw_in_a_hundred_too_many():
+    best = BestOfN(sampler(["1"] * 1500 + ["9"] * 500), lambda c: c.answer, stop=GoodEnough(9))
+    decision = await best.select(Q, n=2000)
+    assert decision.answer == 9
+    assert len(decision.samples) <= 1516
+    assert waves(best)[:100] == [1] * 100
+    assert len(waves(best)) < 400
+
+
 async def test_good_enough_gives_the_best_when_none_passes():
     best = BestOfN(sampler(["1", "3", "2"]), lambda c: float(c.answer), stop=GoodEnough(9))
     decision = await best.select(Q, n=3)
