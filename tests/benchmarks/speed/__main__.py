@@ -9,13 +9,14 @@ import os
 
 from diversekit.llm.litellm.route import load_litellm
 
-from . import commands, local, overhead, prompt_cache, queue, streams, votes
+from . import commands, jobs, local, overhead, prompt_cache, queue, streams, votes
 
 SECTIONS = {
     "overhead": overhead.main,
     "streams": streams.main,
     "prompt-cache": prompt_cache.main,
     "commands": commands.main,
+    "jobs": jobs.main,
     "votes": votes.main,
     "queue": queue.main,
     "local": local.main,

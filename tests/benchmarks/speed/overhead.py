@@ -28,6 +28,8 @@ def ours(llm):
         "PlannedSampler": dk.PlannedSampler(llm),
         "DistinctSampler, no embedder": dk.DistinctSampler(dk.ParallelSampler(llm), threshold=1),
         "MixtureSampler of two": dk.MixtureSampler([dk.ParallelSampler(llm)] * 2),
+        "GridSampler, four cells": dk.GridSampler(dk.ParallelSampler(llm), {"tone": [*"abcd"]}),
+        "FilteredSampler": dk.FilteredSampler(dk.ParallelSampler(llm), lambda candidate: True),
         "TriggerSampler, five triggers": dk.TriggerSampler(
             llm, dk.TRIGGERS[:5], expect=dk.NumberAnswer()
         ),
@@ -35,7 +37,10 @@ def ours(llm):
     selectors = {
         "SelfConsistency": dk.SelfConsistency(numbers),
         "SelfConsistency, Confident": dk.SelfConsistency(numbers, dk.Confident()),
-        "BestOfN, LLM judge": dk.BestOfN(numbers, dk.JudgeScorer(llm)),
+        "SelfConsistency, Confident, spare=3": dk.SelfConsistency(numbers, dk.Confident(), spare=3),
+        "Cascade of two": dk.Cascade([dk.SelfConsistency(numbers)] * 2),
+        "BestOfN, JudgeScorer": dk.BestOfN(numbers, dk.JudgeScorer(llm)),
+        "BestOfN, JudgeVoter": dk.BestOfN(dk.ParallelSampler(llm), voter=dk.JudgeVoter(llm)),
     }
     methods = {name: (s.sample, s.sample_sync) for name, s in samplers.items()}
     return methods | {name: (s.select, s.select_sync) for name, s in selectors.items()}
