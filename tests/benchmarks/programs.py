@@ -42,7 +42,7 @@ from .tables import print_table
 
 N, ORDERS = 5, 8
 METHODS = DEFAULTS | {
-    "numbered": partial(EnumerationSampler, style="numbered"),
+    "json": partial(EnumerationSampler, style="json"),
     "own-plan": lambda llm, expect: PlannedSampler(
         llm, expect=expect, planner=EnumerationSampler(llm)
     ),

@@ -6,6 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from diversekit import (
+    CodeAnswer,
     EnumerationSampler,
     IterativeSampler,
     NoCandidatesError,
@@ -22,6 +23,15 @@ from ..server import Choice
 
 def numbered(*items):
     return "\n".join(f"{number}. {item}" for number, item in enumerate(items, 1))
+
+
+async def test_programs_are_listed_in_code_blocks_even_where_json_is_enforced(server):
+    programs = ["def f():\n    return 1", "def f():\n    one = 1\n    return one"]
+    server.script(numbered(*(f"```python\n{program}\n```" for program in programs)))
+    async with server.llm() as llm:
+        samples = await EnumerationSampler(llm, expect=CodeAnswer()).sample("Write the code.", 2)
+    assert samples.answers == programs
+    assert "response_format" not in server.requests[0].body
 
 
 async def test_without_n_the_model_decides():

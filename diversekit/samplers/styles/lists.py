@@ -66,11 +66,12 @@ class NumberedListStyle(JsonListStyle):
 
 
 class DefaultListStyle(NumberedListStyle):
-    """JSON for English where the route enforces a schema, and otherwise a numbered list."""
+    """JSON for English prose where the route enforces a schema, and otherwise a numbered list."""
 
     def under_schema(self, ask: Ask) -> Style:
-        # Writing JSON, a small model drifts into English and makes a string of each line.
-        return JsonListStyle() if _is_english(ask.question) else self
+        # Writing JSON, a small model drifts into English, and squeezes a program onto one line.
+        is_prose = "code block" not in (ask.instruction or "")
+        return JsonListStyle() if is_prose and _is_english(ask.question) else self
 
 
 class VerbalizedStyle(Style):
