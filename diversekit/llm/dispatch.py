@@ -44,7 +44,7 @@ class Dispatcher:
         """The replies, and the bill of the attempt that gave them."""
         attempt = 0
         while True:
-            await self.transport.prepare()
+            await self.transport.prepare_for(call)
             bill = self._new_bill(call)
             try:
                 async with self.admit(bill):

@@ -148,6 +148,10 @@ class Transport(ABC):
     async def prepare(self) -> None:  # noqa: B027
         """Do any slow set-up, which the timeout does not cover. Called before every `send`."""
 
+    async def prepare_for(self, call: Call) -> None:
+        """Override this in place of `prepare` if only some calls need the set-up."""
+        await self.prepare()
+
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
         """Dollars for so many tokens, or `None` if the price is unknown."""
         if (prices := self.usd_per_million) is None:

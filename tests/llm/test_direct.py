@@ -184,6 +184,22 @@ async def test_a_dropped_model_closes_its_connections_without_a_word(server, rou
     assert "Unclosed" not in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("prompt", "has_api_base"),
+    [([{"role": "user", "content": [{"type": "text", "text": "Hi"}]}], True), ("Hi", False)],
+)
+def test_a_late_import_of_litellm_is_outside_the_timeout(server, monkeypatch, prompt, has_api_base):
+    monkeypatch.setenv("HOSTED_VLLM_API_BASE", url := f"{server.url}/v1")
+    options = {"api_base": url, "api_key": "sk-test"} if has_api_base else {}
+    program = (
+        "import asyncio, sys, diversekit\n"
+        "asyncio.timeout = lambda seconds: sys.exit(f\"Imported: {'litellm' in sys.modules}\")\n"
+        f"asyncio.run(diversekit.LLM('hosted_vllm/x', **{options}).complete({prompt!r}))"
+    )
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "Imported: True" in run.stderr
+
+
 def test_a_command_for_vllm_never_imports_litellm(server):
     server.reply = lambda received: '{"responses": ["Owl", "Wren"]}'
     arguments = ["sample", "A bird?", "-n2", "-m", f"hosted_vllm/x@{server.url}/v1", "--seed=1"]

@@ -4,9 +4,11 @@ LiteLLM would send them unchanged and has no price for them, yet it takes second
 several times the CPU for each. Whatever it would change, or has been set up for, still goes to it.
 """
 
+import asyncio
 import json
 import re
 import sys
+from collections.abc import Set
 from contextlib import aclosing
 from typing import Any
 from urllib.parse import urlsplit
@@ -16,9 +18,9 @@ from ..transport import Call, Completion
 from .connections import CONNECT_SECONDS, Connections, in_turns
 from .errors import ServiceError
 from .replies import read_body
-from .route import PLAIN_PARAMETERS
+from .route import PLAIN_PARAMETERS, load_litellm
 from .streams import StreamReader
-from .transport import LiteLLMTransport
+from .transport import LiteLLMTransport, setup_thread
 
 _BODY = PLAIN_PARAMETERS | {"messages", "n", "stream", "stream_options", "stream_interval"}
 _FOR_LITELLM = {"model", "api_base", "api_key", "timeout", "max_retries", "num_retries", "caching"}
@@ -40,10 +42,19 @@ class DirectTransport(LiteLLMTransport):
 
         self._sessions = Connections(_new_session)
 
+    async def prepare_for(self, call: Call) -> None:
+        await self.prepare()
+        is_loaded = load_litellm.cache_info().currsize
+        if not (is_loaded or self._goes_direct(call.messages, call.params.keys() - {"thinking"})):
+            await asyncio.wrap_future(setup_thread.submit(load_litellm))
+
+    def _goes_direct(self, messages: list[Message], names: Set[str]) -> bool:
+        is_plain = self._is_direct and names <= _BODY and all(map(_is_plain_message, messages))
+        return is_plain and not _has_hooks()
+
     async def _fetch(self, call: Call, arguments: dict[str, Any]) -> Completion:
         body = {name: value for name, value in arguments.items() if name not in _FOR_LITELLM}
-        is_plain = body.keys() <= _BODY and all(map(_is_plain_message, body["messages"]))
-        if not (self._is_direct and is_plain) or _has_hooks():
+        if not self._goes_direct(body["messages"], body.keys()):
             return await super()._fetch(call, arguments)
         body |= {"model": self._route.name} | body.pop("extra_body", {})
         session, turnstile = await self._sessions.get()

@@ -40,7 +40,7 @@ _VLLM_STREAM = {
 _responses: ContextVar[tuple[list[Any], asyncio.Lock]] = ContextVar("diversekit_responses")
 """Where our HTTP client leaves the responses to the running call, and where they take turns."""
 
-_setup_thread = Threads(1, "import")
+setup_thread = Threads(1, "import")
 
 
 class LiteLLMTransport(Transport):
@@ -62,7 +62,7 @@ class LiteLLMTransport(Transport):
 
     async def prepare(self) -> None:
         if not self._ready:
-            self._setup = self._setup or _setup_thread.submit(self._set_up)
+            self._setup = self._setup or setup_thread.submit(self._set_up)
             await asyncio.shield(asyncio.wrap_future(self._setup))
             self._ready = True
 
@@ -76,7 +76,7 @@ class LiteLLMTransport(Transport):
         self.min_cached_tokens = self._route.min_cached_tokens
         # Once for each set of parameters, and on a thread, since LiteLLM may import or look up.
         self._checking = lru_cache(
-            lambda params: _setup_thread.submit(self._route.check, json.loads(params))
+            lambda params: setup_thread.submit(self._route.check, json.loads(params))
         )
         self._connections = Connections(partial(asyncio.to_thread, self._new_client))
         if not self._route.takes_n:
