@@ -2,11 +2,13 @@
 
 import asyncio
 import gc
+import json
 import subprocess
 import sys
 
 import litellm
 import pytest
+from aiohttp import web
 from litellm.integrations.custom_logger import CustomLogger
 
 from diversekit import DiversekitError, EnumerationSampler, ParallelSampler, track_usage
@@ -60,6 +62,8 @@ def both_ways(server, monkeypatch):
         {"presence_penalty": 1, "frequency_penalty": 1, "repetition_penalty": 1.1, "stop": ["x"]},
         {"logprobs": True, "top_logprobs": 2, "logit_bias": {"5": -100}},
         {"thinking": False, "extra_body": {"priority": 1}, "max_completion_tokens": 9},
+        {"extra_body": {"model": "other", "top_k": 1, "top_p": 0.1}, "top_k": 5, "top_p": 0.5},
+        {"thinking": False, "extra_body": {"chat_template_kwargs": {"style": "terse"}}},
         {"response_format": schema_format({"type": "object", "additionalProperties": False})},
     ],
     ids=lambda params: next(iter(params)),
@@ -86,7 +90,7 @@ async def test_a_list_streams_as_through_litellm(server, both_ways, route):
     "choice",
     [
         *(Choice("Text", end) for end in ("length", "max_tokens", "eos_token", "abort", "error")),
-        *(Choice("Text", end) for end in ("repetition", "content_filter", None)),
+        *(Choice("Text", end) for end in ("repetition", "content_filter", "sensitive", None)),
         Choice("<think>Hm</think>Text"),
         Choice("Hm</think>\n\nText"),
         Choice("Text", message={"reasoning": "Hm", "reasoning_content": None}),
@@ -119,6 +123,66 @@ async def test_it_fails_as_litellm_would(server, both_ways, fault):
     ours, theirs = await both_ways(SERVERS[0], lambda llm: llm.complete("Hi"))
     assert ours == theirs
     assert issubclass(ours[0][0], DiversekitError)
+
+
+def answer_with(server, make):
+    async def respond(*ignored):
+        return make()
+
+    server._respond = respond
+
+
+def body_with(**usage):
+    choice = {"index": 0, "message": {"role": "assistant", "content": "Hi"}}
+    return {"choices": [choice], "usage": {"prompt_tokens": 3, "completion_tokens": 2} | usage}
+
+
+@pytest.mark.parametrize(
+    ("body", "headers"),
+    [
+        (body_with(), {"x-litellm-response-cost": "0.25"}),
+        (body_with(), {"x-litellm-response-cost": "None"}),
+        (body_with(reasoning_tokens=1, cache_read_input_tokens=2), {}),
+        (body_with(prompt_tokens="3", completion_tokens="2"), {}),
+        (body_with() | {"error": {"message": "", "code": None}}, {}),
+        ({"error": "Unexpected endpoint or method."}, {}),
+    ],
+)
+async def test_it_bills_an_odd_response_as_litellm_would(server, both_ways, body, headers):
+    answer_with(server, lambda: web.json_response(body, headers=headers))
+    ours, theirs = await both_ways(SERVERS[0], lambda llm: llm.complete("Hi"))
+    assert ours == theirs
+    assert ours[1].output_tokens == (2 if "choices" in body else 0)
+
+
+async def test_a_stream_that_calls_itself_json_is_read(server):
+    def stream():
+        event = {"choices": [{"delta": {"content": "Hi"}, "finish_reason": "stop"}]}
+        response = web.json_response(text=f"data: {json.dumps(event)}\n\n")
+        response.enable_chunked_encoding()
+        return response
+
+    answer_with(server, stream)
+    async with server.llm(retries=0) as llm:
+        assert (await llm.complete("Hi", watch=lambda piece: False)).text == "Hi"
+
+
+@pytest.mark.parametrize(
+    ("status", "text", "shown"),
+    [
+        (400, json.dumps({"error": {"message": "Clé:\nsk-test-key"}}), "request: Clé:\n***"),
+        (429, json.dumps({"error": {"message": "No", "code": "insufficient_quota"}}), "credit"),
+        (502, "", "HTTP 502"),
+        (200, "<html>Sign in</html>", "Sign in"),
+        (200, '{"detail": "No such model"}', "No such model"),
+    ],
+)
+async def test_an_error_gives_the_servers_words_without_the_key(server, status, text, shown):
+    answer_with(server, lambda: web.Response(status=status, text=text))
+    async with server.llm(retries=0) as llm:
+        with pytest.raises(DiversekitError) as raised:
+            await llm.complete("Hi")
+    assert shown in str(raised.value)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import json
 import re
 import sys
 from collections.abc import Set
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -24,6 +24,8 @@ from .transport import LiteLLMTransport, setup_thread
 
 _BODY = PLAIN_PARAMETERS | {"messages", "n", "stream", "stream_options", "stream_interval"}
 _FOR_LITELLM = {"model", "api_base", "api_key", "timeout", "max_retries", "num_retries", "caching"}
+# LiteLLM merges these into `extra_body`, over what that says, and the rest under it.
+_OVER_EXTRA_BODY = ("top_k", "min_p", "repetition_penalty", "chat_template_kwargs")
 _HOOKS = (
     *("headers", "callbacks", "input_callback", "success_callback", "failure_callback"),
     *("_async_input_callback", "_async_success_callback", "_async_failure_callback"),
@@ -56,19 +58,35 @@ class DirectTransport(LiteLLMTransport):
         body = {name: value for name, value in arguments.items() if name not in _FOR_LITELLM}
         if not self._goes_direct(body["messages"], body.keys()):
             return await super()._fetch(call, arguments)
-        body |= {"model": self._route.name} | body.pop("extra_body", {})
+        kept = {name: body[name] for name in _OVER_EXTRA_BODY if name in body}
+        body |= body.pop("extra_body", {}) | kept | {"model": self._route.name}
         session, turnstile = await self._sessions.get()
         url = arguments["api_base"].rstrip("/").removesuffix("/chat/completions")
         key = {"Authorization": f"Bearer {arguments['api_key']}"}
         async with session.post(f"{url}/chat/completions", json=body, headers=key) as response:
-            if not response.ok:
-                text = await response.text(errors="replace")
-                raise ServiceError(response.status, text, response.headers.get("retry-after", ""))
-            if not body.get("stream") or "json" in response.content_type:
-                return read_body(json.loads(await response.read()), self._route.provider)
+            # Some servers never stream, and some call their stream JSON.
+            is_whole = "json" in response.content_type and response.content_length
+            if is_whole or not (response.ok and body.get("stream")):
+                return self._read_whole(response, await response.read())
             reader = StreamReader(call, self._route)
             async with aclosing(in_turns(response.content.iter_any(), turnstile)) as data:
                 return await reader.read(reader.events(data))
+
+    def _read_whole(self, response: Any, data: bytes) -> Completion:
+        if not response.ok:
+            message = text = data.decode(errors="replace")
+            with suppress(ValueError, LookupError, TypeError):
+                message = json.loads(text)["error"]["message"]
+            wait = response.headers.get("retry-after", "")
+            raise ServiceError(response.status, message or f"HTTP {response.status}", wait, text)
+        cost = None
+        with suppress(KeyError, ValueError):  # The server may be a LiteLLM proxy, with prices.
+            cost = float(response.headers["x-litellm-response-cost"])
+        try:
+            return read_body(json.loads(data), self._route.provider, cost)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            text = data.decode(errors="replace")
+            raise ServiceError(500, f"The response is no chat completion: {text}") from error
 
     async def aclose(self) -> None:
         if self._ready:

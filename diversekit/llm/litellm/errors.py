@@ -43,16 +43,20 @@ _WRAPPING = re.compile(r"^(litellm\.\w+: |\w+(Error|Exception):? ?-? ?|Error cod
 class ServiceError(Exception):
     """What a provider said without LiteLLM in between, as its HTTP status would put it."""
 
-    def __init__(self, status_code: int, message: object, retry_after: object = "") -> None:
+    def __init__(
+        self, status_code: int, message: object, retry_after: object = "", body: str = ""
+    ) -> None:
         super().__init__(message)
         # As LiteLLM's errors have them, so that one function translates both.
         self.status_code, self.litellm_response_headers = status_code, {"retry-after": retry_after}
+        self.body = body
 
 
-def raise_any_error(body: Mapping[str, Any]) -> None:
+def raise_any_error(body: Mapping[str, Any], status_of_text: int = 500) -> None:
     """A server that has sent its status already can only put an error in the body."""
-    if error := body.get("error"):
-        code = error.get("code") if isinstance(error, dict) else None
+    error = body.get("error")
+    if any(error.values()) if isinstance(error, dict) else error:  # Some send a blank one always.
+        code = error.get("code") if isinstance(error, dict) else status_of_text
         raise ServiceError(code if isinstance(code, int) else 500, error)
 
 

@@ -11,7 +11,8 @@ from .errors import raise_any_error
 # LiteLLM reports every ending that it does not know, and many faults, as a normal stop.
 _NATURAL_END = re.compile(r"stop|end|eos|complete|finished|done|normal|tool_|function_call", re.I)
 _AT_LIMIT = re.compile(r"length|max_tokens|context_window", re.I)
-_USUAL_ENDS = ("stop", "tool_calls", "function_call", "content_filter")
+_FILTERED = re.compile(r"content_filter|sensitive|safety|guardrail", re.I)
+_USUAL_ENDS = ("stop", "tool_calls", "function_call")
 _NAMED_FAULTS = ("abort", "repetition")
 
 # What the next request of a conversation has to hand back.
@@ -26,7 +27,7 @@ def read_response(response: Any) -> Completion:
 
 
 def read_body(body: Any, provider: str | None, cost: float | None = None) -> Completion:
-    raise_any_error(body)
+    raise_any_error(body, 422)  # LM Studio answers a wrong path with a 200 and a bare text.
     choices = sorted(body["choices"], key=lambda choice: choice.get("index") or 0)
     replies = [_reply(choice, provider) for choice in choices]
     return completion(replies, body.get("usage"), cost, body.get("model"))
@@ -47,13 +48,14 @@ def completion(
             reply.model_copy(update=refused) if reply.finish_reason == "content_filter" else reply
             for reply in replies
         ]
+    cached = usage.get("prompt_cache_hit_tokens") or usage.get("cache_read_input_tokens")
     return Completion(
         replies,
-        usage["prompt_tokens"],
-        usage.get("completion_tokens") or 0,
+        int(usage["prompt_tokens"]),
+        int(usage.get("completion_tokens") or 0),
         usage.get("cost") if isinstance(usage.get("cost"), float) else cost,
-        reasoning_tokens=written.get("reasoning_tokens") or 0,
-        cached_tokens=read.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0,
+        reasoning_tokens=written.get("reasoning_tokens") or usage.get("reasoning_tokens") or 0,
+        cached_tokens=read.get("cached_tokens") or cached or 0,
     )
 
 
@@ -65,7 +67,9 @@ def ending(choice: Mapping[str, Any], native: str | None = None) -> str:
         return REFUSAL
     if _AT_LIMIT.search(said):
         return "length"
-    if said == "content_filter" or _NATURAL_END.match(native):
+    if _FILTERED.match(said):
+        return "content_filter"
+    if _NATURAL_END.match(native):
         return said if said in _USUAL_ENDS else "stop"
     return native if native in _NAMED_FAULTS else "error"
 
