@@ -356,7 +356,11 @@ async def test_a_response_that_says_no_is_no_refusal(reply):
 
 @pytest.mark.parametrize(
     "form",
-    ["Version {}: {}", '"Version {}:"\n\n{}', '{0}. "Version {0}: {1}"', '{0}. Version {0}: "{1}"'],
+    [
+        *("Version {}: {}", '"Version {}:"\n\n{}', '"Version {}:" {}', '"Version {}: {}"  '),
+        *('{0}. "Version {0}: {1}"', '{0}. Version {0}: "{1}"', "{0}. **Version {0}:** {1}"),
+        *("{0}) Version {0} : {1}", "- Version {}：{}"),
+    ],
 )
 async def test_a_list_in_another_language_is_labelled_and_comes_back_without_its_labels(form):
     names = ["Le Fournil", "Mie Dorée", "Pain Perdu"]
@@ -364,3 +368,11 @@ async def test_a_list_in_another_language_is_labelled_and_comes_back_without_its
     samples = await EnumerationSampler(llm).sample("Propose un nom pour une boulangerie.", 3)
     assert samples.texts == names
     assert '"Version 1:"' in llm.calls[0].messages[-1]["content"]
+
+
+async def test_an_english_list_has_no_labels_to_take_off():
+    jokes = ["Version 2: now with fewer bugs", "It works on my machine", "Version 9: still beta"]
+    llm = ScriptedLLM([numbered(*jokes)])
+    samples = await EnumerationSampler(llm).sample("Tell me a joke about software.", 3)
+    assert samples.texts == jokes
+    assert "numbered list" in llm.calls[0].messages[-1]["content"]

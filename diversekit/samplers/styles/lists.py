@@ -22,8 +22,10 @@ _LABELLED = (
     'wordings or ideas. Begin each on a new line with its label: "Version 1:", "Version 2:" and so '
     "on. Each is all that is asked for above, in words of the same language."
 )
-# A model may copy the quotes around that label, or number it as well.
-_DRESSED_LABEL = re.compile(r'^(?:\d+\. +)?("?)(Version \d+:.*)\1$', re.M)
+# A model may copy the quotes around that label, or give it a number or a bullet as well.
+_DRESSED_LABEL = re.compile(
+    r'^(?:(?:\d+[.)]|[-*]) +)?("?)(\**Version \d+ ?[:：])(?:\1|(.*)\1[ \r]*$)', re.M
+)
 _OBJECTS = 'as JSON: {"responses": [...]}'
 # Told less, models make each step of a recipe a string, and squeeze a program onto one line.
 _WHOLE = (
@@ -31,7 +33,9 @@ _WHOLE = (
 )
 _STRINGS = f'as JSON: {{"responses": ["first response", "second response"]}}. {_WHOLE}'
 _ENGLISH = re.compile(
-    r"\b(the|of|and|to|for|with|that|is|what|how|write|give|suggest|name an?|one)\b", re.I
+    r"\b(the|of|and|to|for|with|that|is|what|how|write|give|suggest|name an?|one"
+    r"|about|tell me|explain|why|which|your?)\b",
+    re.I,
 )
 
 
@@ -59,7 +63,9 @@ class NumberedListStyle(JsonListStyle):
         return list_prompt(ask, _OBJECTS if ask.json_schema else _NUMBERED)
 
     def parse(self, reply: str, ask: Ask, complete: bool) -> Sequence[Item]:
-        return super().parse(_DRESSED_LABEL.sub(r"\2", reply), ask, complete)
+        if not _is_english(ask.question):
+            reply = _DRESSED_LABEL.sub(r"\2\3", reply)
+        return super().parse(reply, ask, complete)
 
     def params(self, ask: Ask) -> dict[str, Any]:
         return super().params(ask) if ask.json_schema else {}
