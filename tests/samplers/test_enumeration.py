@@ -25,12 +25,14 @@ def numbered(*items):
     return "\n".join(f"{number}. {item}" for number, item in enumerate(items, 1))
 
 
-async def test_programs_are_listed_in_code_blocks_even_where_json_is_enforced(server):
+@pytest.mark.parametrize("question", ["Write the code.", "Escribe una función que dé uno."])
+async def test_programs_are_listed_in_code_blocks_even_where_json_is_enforced(server, question):
     programs = ["def f():\n    return 1", "def f():\n    one = 1\n    return one"]
     server.script(numbered(*(f"```python\n{program}\n```" for program in programs)))
     async with server.llm() as llm:
-        samples = await EnumerationSampler(llm, expect=CodeAnswer()).sample("Write the code.", 2)
+        samples = await EnumerationSampler(llm, expect=CodeAnswer()).sample(question, 2)
     assert samples.answers == programs
+    assert "as a numbered list" in server.requests[0].prompt
     assert "response_format" not in server.requests[0].body
 
 

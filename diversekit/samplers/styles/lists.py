@@ -76,8 +76,7 @@ class DefaultListStyle(NumberedListStyle):
 
     def under_schema(self, ask: Ask) -> Style:
         # Writing JSON, a small model drifts into English, and squeezes a program onto one line.
-        is_prose = "code block" not in (ask.instruction or "")
-        return JsonListStyle() if is_prose and _is_english(ask.question) else self
+        return JsonListStyle() if _is_english(ask.question) and not _wants_code(ask) else self
 
 
 class VerbalizedStyle(Style):
@@ -127,9 +126,14 @@ def list_prompt(ask: Ask, form: str) -> list[Message]:
             "Write them in the language of the request."
         )
         return rewrite_question(ask.messages, lambda question: "\n\n".join([*parts, question]))
-    wanted = _LABELLED if form == _NUMBERED else f"ones, {form}. {_AS_ASKED}"
+    is_labelled = form == _NUMBERED and not _wants_code(ask)
+    wanted = _LABELLED if is_labelled else f"ones, {form}. {_AS_ASKED}"
     parts.append(f"Give {count} {new} {wanted} {_BARE}")
     return append_to_question(ask.messages, "\n\n".join(parts))
+
+
+def _wants_code(ask: Ask) -> bool:
+    return "code block" in (ask.instruction or "")
 
 
 def _is_english(question: str) -> bool:
