@@ -182,6 +182,15 @@ async def test_the_hosts_litellm_settings_change_nothing(server, monkeypatch):
         await LLM("openai/o3", api_base=f"{server.url}/v1", temperature=0.7).complete("Hi")
 
 
+@pytest.mark.parametrize("provider", ["hosted_vllm", "openai"])
+@pytest.mark.parametrize("path", ["", "/v1"])
+async def test_an_address_without_v1_is_pointed_out(server, provider, path):
+    server.fault = lambda received: Refusal(404, "Not Found")
+    with pytest.raises(ModelNotFoundError) as caught:
+        await LLM(f"{provider}/small", api_base=server.url + path).complete("Hi")
+    assert ("usually ends in /v1" in str(caught.value)) == (not path)
+
+
 async def test_a_name_without_a_provider_says_what_to_write():
     with pytest.raises(ModelNotFoundError, match="hosted_vllm/"):
         await LLM("Qwen/Qwen3-4B").complete("Hi")

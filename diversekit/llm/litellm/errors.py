@@ -84,6 +84,10 @@ def translate(error: Exception, endpoint: Endpoint, params: Mapping[str, Any]) -
         return QuotaError(f"The account for {endpoint} is out of credit. Add some. ({detail})")
     if status == 404:
         advice = "Check the name" + (", and the path of api_base" if endpoint.api_bases else "")
+        if endpoint.model.startswith(("hosted_vllm/", "openai/")) and any(
+            "/v1" not in base for base in endpoint.api_bases
+        ):
+            advice += ", which usually ends in /v1"
         return ModelNotFoundError(f"{endpoint} was not found. {advice}. ({detail})")
     if status == 429 and "request too large" in clues:  # No wait would make room for it.
         return RequestRejectedError(
