@@ -55,11 +55,12 @@ async def report_on(count=40, **strategies):
 )
 async def test_the_verdict_claims_only_what_the_questions_show(count, small, ending):
     report = await report_on(count, small=small, large=(10,))
-    start = "“large” has the highest accuracy, 100.0% for $0.0600 per 1,000 questions, "
+    verb = "has" if small[1] else "ties for"
+    start = f"“large” {verb} the highest accuracy, 100.0% for $0.0600 per 1,000 questions, "
     assert report.verdict.startswith(start)
     assert re.search(ending, report.verdict)
     for text in str(report), report.render("md"), report.render("html"):
-        assert text.index("has the highest") < text.index("model-small") < text.index("Frontier")
+        assert text.index("the highest") < text.index("model-small") < text.index("Frontier")
     assert json.loads(report.render("json"))["runs"][0]["verdict"] == report.verdict
 
 

@@ -77,7 +77,10 @@ def verdict_of(run: RunSummary) -> str:
     if not rivals:
         spread = f" ({interval(best.y)})" * (best.y.count > 1)
         return f"{start}“{best.name}” reaches {figure} {measure}{spread} for {price}."
-    start += f"“{best.name}” has the highest {measure}, {figure} for {price}"
+    tied = any(abs(point.y.mean - best.y.mean) <= ROUNDING for point in rivals)
+    start += (
+        f"“{best.name}” {'ties for' if tied else 'has'} the highest {measure}, {figure} for {price}"
+    )
     cheaper = [point for point in rivals if point.x.mean < best.x.mean * (1 - 1e-9)]
     if not cheaper:
         rival = max(rivals, key=lambda point: point.y.mean)
