@@ -4,9 +4,9 @@
 
 It runs the model's programs with your permissions, so start it in a container.
 
-"Best of 5" is `choose` with one public test as its scorer: the task's first assertion. The second
-table takes from each method what independent draws reach on the same task for the same tokens.
-Those are read off a pool of `--pool` draws, and fall short where a method spent more than the pool.
+"Best of 5" is `choose` with one public test as its scorer: the task's first assertion. The later
+tables set each method against as many independent draws as its mean tokens would buy for every
+task. Those are read off a pool of `--pool` draws, which stands in for any larger number.
 """
 
 import argparse
@@ -129,7 +129,7 @@ def at(curve, draws):
 
 
 async def measure(task, options):
-    """For each method, its own figures and its lead over independent draws for the same tokens."""
+    """For each method, its figures; and what each number of independent draws reaches."""
     methods = [method for method in options.methods if method != "independent"]
     (pool, pooled, bought), *others = await asyncio.gather(
         draw("independent", task, options.pool, options),
@@ -140,18 +140,22 @@ async def measure(task, options):
     read, written = bought.input_tokens / bought.calls, bought.output_tokens / options.pool
     five = {name: at(curve, N) for name, curve in reached.items()}
     own = {"independent": figures(pool[:N], pooled, five, read, N * written)}
-    leads = {}
     for method, (samples, right, usage) in zip(methods, others, strict=True):
         solved = {"pass@5": any(right), "Best of 5": await best_is_right(task, samples.candidates)}
         own[method] = figures(samples, right, solved, usage.input_tokens, usage.output_tokens)
-        for counted, tokens in ("out", usage.output_tokens), ("all", usage.total_tokens - read):
-            draws = tokens / written
-            leads[f"{method}, {counted}"] = {
-                "Independent draws": draws,
-                "Past the pool %": 100 * (draws > options.pool),
-                **{name: 100 * (solved[name] - at(reached[name], draws)) for name in solved},
-            }
-    return own, leads
+    return own, reached
+
+
+def print_at_equal_tokens(methods, reached):
+    def spent(name, side):
+        return mean(task[f"Tokens {side}"] for task in methods[name])
+
+    for name, tasks in [*methods.items()][1:]:
+        more_input = spent(name, "in") - spent("independent", "in")
+        for counted, tokens in ("output", 0), ("input and output", more_input):
+            draws = N * (spent(name, "out") + tokens) / spent("independent", "out")
+            rival = [{k: 100 * at(curve, draws) for k, curve in each.items()} for each in reached]
+            print_table({f"{draws:.1f} independent draws, for its {counted}": rival, name: tasks})
 
 
 def figures(candidates, right, solved, tokens_in, tokens_out):
@@ -176,10 +180,10 @@ async def main(options):
         async with room:
             return await measure(task, options)
 
-    own, leads = zip(*await asyncio.gather(*map(in_turn, tasks)), strict=True)
-    print_table({name: [each[name] for each in own] for name in own[0]})
-    for name in leads[0]:
-        print_table({name: [each[name] for each in leads]})
+    own, reached = zip(*await asyncio.gather(*map(in_turn, tasks)), strict=True)
+    methods = {name: [each[name] for each in own] for name in own[0]}
+    print_table(methods)
+    print_at_equal_tokens(methods, reached)
 
 
 if __name__ == "__main__":
