@@ -85,6 +85,7 @@ nav:
       - Overview: benchmarks/index.md
       - benchmarks/diversity.md
       - benchmarks/solutions.md
+      - benchmarks/programs.md
       - benchmarks/lists.md
       - benchmarks/repeats.md
       - benchmarks/reading.md
