@@ -81,7 +81,8 @@ def scale(count=100_000):
 
 
 def client(way, url, prompts, out):
-    sampler = ParallelSampler(LLM("hosted_vllm/x", api_base=url))
+    model = "openai/gpt-6-luna" if way == "hosted" else "hosted_vllm/x"
+    sampler = ParallelSampler(LLM(model, api_base=url, api_key="x"))
     options = {"n": 1, "template": TEMPLATE, "out": out}
     if way == "sync":
         sampler.sample_many_sync(prompts, **options)
@@ -112,6 +113,7 @@ def speed(peer, rows=1000, rounds=3):
             "data-designer": [peer, Path(__file__).with_name("designer_peer.py"), job],
             "async": [*ITSELF, "client", "async", url, prompts, out],
             "sync": [*ITSELF, "client", "sync", url, prompts, out],
+            "hosted": [*ITSELF, "client", "hosted", url, prompts, out],
             "command": [
                 *(sys.executable, "-m", "diversekit", "sample", TEMPLATE, "-i", prompts, "-n1"),
                 *("--strategy=parallel", "--out", out, "-m", "hosted_vllm/x", "--api-base", url),

@@ -80,6 +80,7 @@ async def seconds(name, interface, size, url):
 async def main(options):
     columns = [(way, size) for size in SIZES for way in ("async", "sync", "command")]
     print(f"| Seconds | {' | '.join(f'{size:,}, {way}' for way, size in columns)} |")
+    print("|---" * (len(columns) + 1) + "|")
     with mock() as url:
         llm = dk.LLM("hosted_vllm/a", api_base=url)
         for name in jobs(llm, llm, "", 1, ""):
