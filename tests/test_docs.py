@@ -45,7 +45,7 @@ def fake_world(monkeypatch, tmp_path, server):
     async def serve_vllm(model, args=(), **options):
         yield LLM(f"hosted_vllm/{model}", **options)
 
-    monkeypatch.setattr("diversekit.llm.client.LiteLLMTransport", FakeTransport)
+    monkeypatch.setattr("diversekit.llm.client.DirectTransport", FakeTransport)
     monkeypatch.setattr("diversekit.llm.client.BatchTransport", FakeTransport)
     monkeypatch.setattr("diversekit.llm.client.LocalTransport", FakeTransport)
     monkeypatch.setattr(diversekit, "serve_vllm", serve_vllm)

@@ -201,6 +201,14 @@ async def test_what_litellm_may_change_goes_through_it(server, route, prompt, pa
     assert not went_direct(server.requests[0])
 
 
+async def test_the_callback_that_litellm_adds_itself_changes_nothing(server):
+    litellm.Cache()  # As its Gemini route does.
+    assert "cache" in litellm.success_callback
+    async with server.llm(SERVERS[0]) as llm:
+        await llm.complete("Hi")
+    assert [*map(went_direct, server.requests)] == [True]
+
+
 async def test_a_programs_callbacks_still_see_each_call(server, monkeypatch):
     calls = []
 

@@ -120,4 +120,5 @@ def _is_plain_message(message: Message) -> bool:
 def _has_hooks() -> bool:
     """Whether the program has given LiteLLM callbacks, which should see every call, or headers."""
     settings = getattr(sys.modules.get("litellm"), "__dict__", {})
-    return any(map(settings.get, _HOOKS))
+    # LiteLLM adds "cache" itself on a first call to Gemini, and no request of ours uses that.
+    return any(hook != "cache" for name in _HOOKS for hook in settings.get(name) or ())
