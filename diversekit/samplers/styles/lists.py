@@ -27,11 +27,15 @@ _DRESSED_LABEL = re.compile(
     r'^(?:(?:\d+[.)]|[-*]) +)?("?)(\**Version \d+ ?[:：])(?:\1|(.*)\1[ \r]*$)', re.M
 )
 _OBJECTS = 'as JSON: {"responses": [...]}'
-# Told less, models make each step of a recipe a string, and squeeze a program onto one line.
+# Told less, models make each step of a recipe a string, and squeeze a program onto one line. Shown
+# an example, a small model copies its strings.
+_STRINGS = (
+    "as a JSON list of strings. Each is exactly what is asked for above, whole, with \\n for any "
+    "line breaks"
+)
 _WHOLE = (
     "Each string is one complete response, with all its parts, and with \\n for its line breaks"
 )
-_STRINGS = f'as JSON: {{"responses": ["first response", "second response"]}}. {_WHOLE}'
 _ENGLISH = re.compile(
     r"\b(the|of|and|to|for|with|that|is|what|how|write|give|suggest|name an?|one"
     r"|about|tell me|explain|why|which|your?)\b",
