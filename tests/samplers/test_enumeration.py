@@ -378,3 +378,11 @@ async def test_an_english_list_has_no_labels_to_take_off():
     samples = await EnumerationSampler(llm).sample("Tell me a joke about software.", 3)
     assert samples.texts == jokes
     assert "numbered list" in llm.calls[0].messages[-1]["content"]
+
+
+@pytest.mark.parametrize("question", ["Name a bird.", "Nenne einen Vogel aus dem Wald."])
+async def test_a_json_list_is_asked_for_without_a_response_to_copy(question):
+    llm = ScriptedLLM(['["Kite", "Wren"]'])
+    samples = await EnumerationSampler(llm, style="json").sample(question, n=2)
+    assert samples.texts == ["Kite", "Wren"]
+    assert '["' not in llm.calls[0].messages[0]["content"]
