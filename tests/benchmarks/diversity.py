@@ -89,6 +89,7 @@ METHODS = {
     "paper-iteration": lambda llm: IterativeSampler(llm, style="paper"),
     "verbalized-sampling": None,
     "enumeration": EnumerationSampler,
+    "numbered": lambda llm: EnumerationSampler(llm, style="numbered"),
     "compact": lambda llm: EnumerationSampler(llm, style="compact"),
     "iteration": IterativeSampler,
     "planned": PlannedSampler,
